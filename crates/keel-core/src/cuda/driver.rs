@@ -1,0 +1,94 @@
+//! Loading the NVIDIA driver, and saying why that failed.
+
+use std::fs;
+use std::sync::OnceLock;
+
+use cudarc::driver::DriverError;
+
+use super::{cu, sys};
+use crate::{Error, Result, fork};
+
+/// Why no GPU can be listed.
+#[derive(Clone, Debug)]
+pub(crate) struct Absence {
+    pub reason: String,
+    /// Whether the user has a GPU and would want to know why it is idle.
+    pub hardware_present: bool,
+}
+
+pub(crate) struct Driver {
+    /// The newest CUDA version that it runs, as 1000 × major + 10 × minor.
+    pub version: i32,
+    pub gpu_count: usize,
+    generation: u32,
+}
+
+/// The initialised driver.
+pub(crate) fn driver() -> Result<&'static Driver, Absence> {
+    static DRIVER: OnceLock<Result<Driver, Absence>> = OnceLock::new();
+    let driver = DRIVER.get_or_init(load).as_ref().map_err(Absence::clone)?;
+    if driver.generation != fork::generation() {
+        let reason = "CUDA cannot be used in a process forked after its parent used it".into();
+        return Err(Absence { reason, hardware_present: true });
+    }
+    Ok(driver)
+}
+
+impl From<Absence> for Error {
+    fn from(absence: Absence) -> Self {
+        Self::DeviceUnavailable(absence.reason)
+    }
+}
+
+pub(crate) fn check(call: &'static str, status: sys::CUresult) -> Result<()> {
+    if status == sys::CUresult::CUDA_SUCCESS {
+        return Ok(());
+    }
+    let error = DriverError(status);
+    let description = error.error_string().unwrap_or(c"unknown error").to_string_lossy().into();
+    Err(Error::Cuda { call, code: status as u32, description })
+}
+
+/// Reads the status of a query, for which "not ready" is an answer.
+pub(crate) fn is_ready(call: &'static str, status: sys::CUresult) -> Result<bool> {
+    match status {
+        sys::CUresult::CUDA_ERROR_NOT_READY => Ok(false),
+        _ => check(call, status).map(|()| true),
+    }
+}
+
+fn load() -> Result<Driver, Absence> {
+    let absent =
+        |reason: &str, hardware_present| Absence { reason: reason.into(), hardware_present };
+    // SAFETY: loading NVIDIA's driver library has no preconditions.
+    if !unsafe { sys::is_culib_present() } {
+        return Err(match has_nvidia_gpu_on_bus() {
+            true => absent("the NVIDIA driver (libcuda.so.1) is not installed", true),
+            false => absent("this machine has no NVIDIA GPU or driver", false),
+        });
+    }
+    let generation = fork::generation();
+    let (mut version, mut count) = (0, 0);
+    // SAFETY: the library is present, every driver has these symbols, and the outputs are valid.
+    let started = unsafe {
+        cu!(cuInit(0))
+            .and_then(|()| cu!(cuDriverGetVersion(&mut version)))
+            .and_then(|()| cu!(cuDeviceGetCount(&mut count)))
+    };
+    match started {
+        Ok(()) => Ok(Driver { version, gpu_count: count as usize, generation }),
+        Err(Error::Cuda { code, .. }) if code == sys::CUresult::CUDA_ERROR_NO_DEVICE as u32 => {
+            Err(absent("the NVIDIA driver shows no GPU (is CUDA_VISIBLE_DEVICES set?)", false))
+        }
+        Err(error) => Err(absent(&error.to_string(), has_nvidia_gpu_on_bus())),
+    }
+}
+
+fn has_nvidia_gpu_on_bus() -> bool {
+    const NVIDIA: &str = "0x10de";
+    const DISPLAY_CONTROLLER: &str = "0x03";
+    fs::read_dir("/sys/bus/pci/devices").into_iter().flatten().flatten().any(|device| {
+        let read = |file: &str| fs::read_to_string(device.path().join(file)).unwrap_or_default();
+        read("vendor").starts_with(NVIDIA) && read("class").starts_with(DISPLAY_CONTROLLER)
+    })
+}

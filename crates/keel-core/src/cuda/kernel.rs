@@ -1,0 +1,165 @@
+//! Embedded kernels: loading them on first use, and launching them.
+
+use std::collections::BTreeMap;
+use std::ffi::CString;
+use std::ptr;
+
+use parking_lot::Mutex;
+
+use super::{Gpu, Handle, cu, sys};
+use crate::{Device, Error, Result, Stream, require};
+
+/// Embeds the fatbin that `keel_build::compile_kernels` made of `<name>.cu`, as a [`Module`].
+#[macro_export]
+macro_rules! module {
+    ($name:literal) => {{
+        // The driver reads a fatbin's header as 64-bit words.
+        #[repr(C, align(16))]
+        struct Aligned<Bytes: ?Sized>(Bytes);
+        static IMAGE: &Aligned<[u8]> =
+            &Aligned(*include_bytes!(concat!(env!("OUT_DIR"), "/", $name, ".fatbin")));
+        $crate::Module::new(&IMAGE.0)
+    }};
+}
+
+/// The kernels of one `.cu` file. Keep it in a `static`, made by [`module!`].
+pub struct Module {
+    image: &'static [u8],
+    loaded: Mutex<BTreeMap<usize, Loaded>>,
+}
+
+struct Loaded {
+    module: Handle<sys::CUmodule>,
+    kernels: BTreeMap<String, Kernel>,
+}
+
+/// An `extern "C" __global__` function that takes one struct by value, loaded on one GPU.
+#[derive(Clone, Copy)]
+pub struct Kernel {
+    gpu: &'static Gpu,
+    function: Handle<sys::CUfunction>,
+}
+
+/// The shape of a launch.
+#[derive(Clone, Copy, Debug)]
+pub struct Launch {
+    /// Blocks along x, y and z.
+    pub grid: [u32; 3],
+    /// Threads of a block along x, y and z.
+    pub block: [u32; 3],
+    /// Dynamic shared memory of a block; see [`Kernel::allow_shared_bytes`].
+    pub shared_bytes: usize,
+    /// Lets the kernel start before its predecessor ends, on Hopper and later. It must then
+    /// execute `griddepcontrol.wait` before it touches memory.
+    pub start_early: bool,
+}
+
+impl Launch {
+    /// A one-dimensional launch without dynamic shared memory.
+    pub const fn linear(blocks: u32, threads: u32) -> Self {
+        Self { grid: [blocks, 1, 1], block: [threads, 1, 1], shared_bytes: 0, start_early: false }
+    }
+}
+
+impl Module {
+    #[doc(hidden)]
+    pub const fn new(image: &'static [u8]) -> Self {
+        Self { image, loaded: Mutex::new(BTreeMap::new()) }
+    }
+
+    /// Looks a kernel up by name, loading the module on that GPU the first time.
+    pub fn kernel(&self, device: &Device, name: &str) -> Result<Kernel> {
+        let gpu = device.require_gpu("loading a kernel")?;
+        let mut all = self.loaded.lock();
+        let ordinal = gpu.info.ordinal;
+        if let Some(kernel) = all.get(&ordinal).and_then(|loaded| loaded.kernels.get(name)) {
+            return Ok(*kernel);
+        }
+        let _context = gpu.enter()?;
+        let loaded = match all.entry(ordinal) {
+            std::collections::btree_map::Entry::Occupied(entry) => entry.into_mut(),
+            std::collections::btree_map::Entry::Vacant(entry) => entry.insert(self.load(gpu)?),
+        };
+        let c_name = CString::new(name).map_err(|e| Error::InvalidArgument(e.to_string()))?;
+        let mut function = ptr::null_mut();
+        // SAFETY: the module is never unloaded, the name ends in NUL, and the output is valid.
+        unsafe { cu!(cuModuleGetFunction(&mut function, loaded.module.0, c_name.as_ptr()))? };
+        let kernel = Kernel { gpu, function: Handle(function) };
+        loaded.kernels.insert(name.into(), kernel);
+        Ok(kernel)
+    }
+
+    fn load(&self, gpu: &Gpu) -> Result<Loaded> {
+        if self.image.is_empty() {
+            return Err(Error::DeviceUnavailable(crate::discovery::NO_KERNELS.into()));
+        }
+        let mut module = ptr::null_mut();
+        // SAFETY: the image is an aligned fatbin from nvcc, and the output is valid.
+        match unsafe { cu!(cuModuleLoadData(&mut module, self.image.as_ptr().cast())) } {
+            Err(Error::Cuda { code, .. })
+                if code == sys::CUresult::CUDA_ERROR_NO_BINARY_FOR_GPU as u32 =>
+            {
+                let (major, minor) = gpu.info.compute_capability;
+                Err(Error::DeviceUnavailable(format!(
+                    "this build has no kernels for compute capability {major}.{minor}; \
+                     rebuild without KEEL_CUDA_ARCHS"
+                )))
+            }
+            loaded => loaded.map(|()| Loaded { module: Handle(module), kernels: BTreeMap::new() }),
+        }
+    }
+}
+
+impl Kernel {
+    /// Raises the kernel's limit of dynamic shared memory above the default 48 KiB.
+    pub fn allow_shared_bytes(&self, bytes: usize) -> Result<()> {
+        let _context = self.gpu.enter()?;
+        let attribute = sys::CUfunction_attribute::CU_FUNC_ATTRIBUTE_MAX_DYNAMIC_SHARED_SIZE_BYTES;
+        // SAFETY: the function is never unloaded.
+        unsafe { cu!(cuFuncSetAttribute(self.function.0, attribute, bytes as i32)) }
+    }
+}
+
+impl Stream {
+    /// Queues a kernel. The profile books it under `name`.
+    ///
+    /// # Safety
+    /// `Args` has the layout of the kernel's parameter, the launch is one that the kernel is
+    /// written for, and the memory that it touches stays valid and unshared until it ends.
+    /// Dropping a [`crate::Buffer`] meanwhile is fine: its memory is not reused before then.
+    pub unsafe fn launch<Args>(
+        &self,
+        name: &'static str,
+        kernel: Kernel,
+        launch: Launch,
+        args: &Args,
+    ) -> Result<()> {
+        let on_same_gpu = self.device().gpu().is_some_and(|gpu| ptr::eq(gpu, kernel.gpu));
+        require!(on_same_gpu, "{name}: the kernel was not loaded on {}", self.device());
+        // SAFETY: the attribute is plain data, for which zero is valid.
+        let mut early: sys::CUlaunchAttribute = unsafe { std::mem::zeroed() };
+        early.id = sys::CUlaunchAttributeID::CU_LAUNCH_ATTRIBUTE_PROGRAMMATIC_STREAM_SERIALIZATION;
+        early.value.programmaticStreamSerializationAllowed = 1;
+        self.run_on_gpu(name, |stream| {
+            let config = sys::CUlaunchConfig {
+                gridDimX: launch.grid[0],
+                gridDimY: launch.grid[1],
+                gridDimZ: launch.grid[2],
+                blockDimX: launch.block[0],
+                blockDimY: launch.block[1],
+                blockDimZ: launch.block[2],
+                sharedMemBytes: launch.shared_bytes as u32,
+                hStream: stream.cast(),
+                attrs: &mut early,
+                numAttrs: u32::from(
+                    launch.start_early && kernel.gpu.info.compute_capability.0 >= 9,
+                ),
+            };
+            let mut parameter = ptr::from_ref(args).cast_mut().cast();
+            // SAFETY: the caller's promise; the driver copies the parameter before it returns.
+            unsafe {
+                cu!(cuLaunchKernelEx(&config, kernel.function.0, &mut parameter, ptr::null_mut()))
+            }
+        })
+    }
+}

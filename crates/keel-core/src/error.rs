@@ -1,0 +1,71 @@
+//! The one error type of every Keel crate.
+
+use std::io;
+use std::path::{Path, PathBuf};
+
+/// A result whose error is Keel's.
+pub type Result<T, E = Error> = std::result::Result<T, E>;
+
+/// What went wrong. Each variant has its own status in the C ABI.
+#[derive(Debug, thiserror::Error)]
+#[non_exhaustive]
+pub enum Error {
+    /// An argument or setting breaks a rule. Nothing was changed.
+    #[error("{0}")]
+    InvalidArgument(String),
+    /// Memory ran out, even after the pools were trimmed.
+    #[error("out of memory: {requested} bytes are needed for {purpose}, but {shortage}")]
+    OutOfMemory {
+        /// What the memory was for.
+        purpose: String,
+        /// Bytes asked for.
+        requested: usize,
+        /// The limit that was hit.
+        shortage: String,
+    },
+    /// The GPU that was asked for cannot be used.
+    #[error("no usable GPU: {0}")]
+    DeviceUnavailable(String),
+    /// The CUDA driver or a CUDA library reported a failure.
+    #[error("{call} failed: {description} (CUDA error {code})")]
+    Cuda {
+        /// The failing call.
+        call: &'static str,
+        /// CUDA's number for the error.
+        code: u32,
+        /// CUDA's words for it.
+        description: String,
+    },
+    /// A file could not be read or written.
+    #[error("{}: {cause}", path.display())]
+    Io {
+        /// The file.
+        path: PathBuf,
+        /// The system's error.
+        cause: io::Error,
+    },
+    /// A file or array holds something that cannot be used.
+    #[error("{0}")]
+    InvalidData(String),
+    /// A computation left the range in which its results mean anything.
+    #[error("{0}")]
+    Numeric(String),
+}
+
+impl Error {
+    /// For `map_err`: names the file that an I/O error belongs to.
+    pub fn io(path: &Path) -> impl Fn(io::Error) -> Self + '_ {
+        move |cause| Self::Io { path: path.to_owned(), cause }
+    }
+}
+
+/// Returns [`Error::InvalidArgument`] with a formatted message unless the condition holds.
+#[macro_export]
+macro_rules! require {
+    ($condition:expr, $($message:tt)+) => {
+        match $condition {
+            true => {}
+            false => return Err($crate::Error::InvalidArgument(format!($($message)+))),
+        }
+    };
+}

@@ -1,0 +1,244 @@
+//! Ordered queues of work.
+
+use std::cell::RefCell;
+use std::ffi::c_void;
+use std::ptr;
+use std::sync::Arc;
+use std::time::Instant;
+
+use crate::cpu::hostile::Task;
+use crate::cuda::{Handle, cu, sys};
+use crate::device::Backend;
+use crate::timeline::{Fence, LEGACY_STREAM, PER_THREAD_STREAM, Queue, Timeline};
+use crate::{Device, Error, Event, Result, profile, require};
+
+/// A queue whose work runs in order. Clones refer to the same queue.
+///
+/// On a GPU, calls return once their work is queued. On the CPU it is finished by then.
+/// Dropping the last clone of a created or adopted stream waits for its work.
+#[derive(Clone)]
+pub struct Stream {
+    device: Device,
+    timeline: Arc<Timeline>,
+    _owner: Option<Arc<Owner>>,
+}
+
+struct Owner {
+    device: Device,
+    timeline: Arc<Timeline>,
+    adopted: bool,
+}
+
+thread_local! {
+    /// At most one stream for each device; none means the default stream.
+    static CURRENT: RefCell<Vec<Stream>> = const { RefCell::new(Vec::new()) };
+}
+
+impl Device {
+    /// The calling thread's stream on this device: the default one until [`Stream::make_current`].
+    pub fn current_stream(&self) -> Stream {
+        let find = |streams: &RefCell<Vec<Stream>>| {
+            streams.borrow().iter().find(|stream| stream.device == *self).cloned()
+        };
+        // Destructors of static objects get here after the thread's storage is gone.
+        CURRENT.try_with(find).ok().flatten().unwrap_or_else(|| self.default_stream())
+    }
+
+    /// CUDA's legacy default stream.
+    pub fn default_stream(&self) -> Stream {
+        Stream { device: self.clone(), timeline: self.timelines().default.clone(), _owner: None }
+    }
+
+    /// CUDA's per-thread default stream: a different queue for each thread that uses it.
+    pub fn per_thread_stream(&self) -> Stream {
+        Stream { device: self.clone(), timeline: self.timelines().per_thread.clone(), _owner: None }
+    }
+
+    /// All work queued so far.
+    pub(crate) fn fence(&self) -> Fence {
+        self.timelines().fence(&self.current_stream().timeline)
+    }
+}
+
+impl Stream {
+    /// A new stream, which does not wait for the default stream.
+    pub fn new(device: &Device) -> Result<Self> {
+        let queue = match device.backend() {
+            Backend::Cpu => Queue::Immediate,
+            Backend::Hostile(scheduler) => {
+                Queue::Held { scheduler: scheduler.clone(), id: scheduler.open_queue() }
+            }
+            Backend::Cuda(gpu) => {
+                let _context = gpu.enter()?;
+                let mut stream = ptr::null_mut();
+                let flags = sys::CUstream_flags::CU_STREAM_NON_BLOCKING as u32;
+                // SAFETY: the output is valid.
+                unsafe { cu!(cuStreamCreate(&mut stream, flags))? };
+                Queue::Cuda { gpu, stream: Handle(stream) }
+            }
+        };
+        Ok(Self::owning(device, queue, false))
+    }
+
+    /// Wraps the caller's `cudaStream_t`, which Keel never destroys.
+    ///
+    /// # Safety
+    /// `handle` is a CUDA stream that stays alive until the last clone is dropped.
+    pub unsafe fn adopt(device: &Device, handle: *mut c_void) -> Result<Self> {
+        let gpu = device.require_gpu("adopting a CUDA stream")?;
+        let handle: sys::CUstream = handle.cast();
+        if handle.is_null() || handle == LEGACY_STREAM {
+            return Ok(device.default_stream());
+        } else if handle == PER_THREAD_STREAM {
+            return Ok(device.per_thread_stream());
+        }
+        let _context = gpu.enter()?;
+        let mut context = ptr::null_mut();
+        // SAFETY: the caller's promise; the output is valid.
+        unsafe { cu!(cuStreamGetCtx(handle, &mut context))? };
+        require!(context == gpu.context.0, "the stream is not in the primary context of {device}");
+        let stream = Self::owning(device, Queue::Cuda { gpu, stream: Handle(handle) }, true);
+        stream.timeline.note_exposed();
+        Ok(stream)
+    }
+
+    /// The `cudaStream_t` for the caller's own CUDA calls, or null on the CPU.
+    pub fn cuda_handle(&self) -> *mut c_void {
+        let Queue::Cuda { stream, .. } = self.timeline.queue else { return ptr::null_mut() };
+        self.timeline.note_exposed();
+        stream.0.cast()
+    }
+
+    /// The device that runs the work.
+    pub fn device(&self) -> &Device {
+        &self.device
+    }
+
+    /// Makes this the calling thread's stream on its device, and returns the one before.
+    pub fn make_current(&self) -> Self {
+        let previous = self.device.current_stream();
+        _ = CURRENT.try_with(|streams| {
+            let mut streams = streams.borrow_mut();
+            streams.retain(|stream| stream.device != self.device);
+            if *self != self.device.default_stream() {
+                streams.push(self.clone());
+            }
+        });
+        previous
+    }
+
+    /// Waits for the work queued so far.
+    pub fn synchronize(&self) -> Result<()> {
+        self.timeline.synchronize()
+    }
+
+    /// Whether the work queued so far has finished. Does not wait.
+    pub fn is_idle(&self) -> Result<bool> {
+        self.timeline.queue.is_idle()
+    }
+
+    /// Marks the work queued so far.
+    pub fn record(&self) -> Result<Event> {
+        Event::record(&self.timeline.queue, false)
+    }
+
+    /// Like [`Self::record`], at a little more cost, for [`Event::elapsed_since`].
+    pub fn record_timed(&self) -> Result<Event> {
+        Event::record(&self.timeline.queue, true)
+    }
+
+    /// Holds later work on this stream back until `event`.
+    pub fn wait(&self, event: &Event) -> Result<()> {
+        event.hold_back(&self.timeline.queue)
+    }
+
+    /// Queues the body of an operation on a CPU stream. The profile books it under `name`.
+    ///
+    /// In the hostile mode `work` runs later, under the scheduler's lock, so it must neither
+    /// use streams nor drop buffers.
+    pub fn run_on_cpu(
+        &self,
+        name: &'static str,
+        work: impl FnOnce() + Send + 'static,
+    ) -> Result<()> {
+        let profiled = profile::is_enabled();
+        let work = move || {
+            let start = profiled.then(Instant::now);
+            work();
+            if let Some(start) = start {
+                profile::add(name, start.elapsed());
+            }
+        };
+        match &self.timeline.queue {
+            Queue::Immediate => work(),
+            Queue::Held { scheduler, id } => {
+                scheduler.push(*id, Task::Run(Box::new(work)));
+                self.timeline.note_work();
+            }
+            Queue::Cuda { .. } => {
+                return Err(Error::InvalidArgument(format!("{name} needs a CPU stream")));
+            }
+        }
+        Ok(())
+    }
+
+    /// Calls `queue_work` with the context current and with the `cudaStream_t` to queue on.
+    /// The profile books what it queues under `name`.
+    pub fn run_on_gpu(
+        &self,
+        name: &'static str,
+        queue_work: impl FnOnce(*mut c_void) -> Result<()>,
+    ) -> Result<()> {
+        let Queue::Cuda { gpu, stream } = self.timeline.queue else {
+            return Err(Error::InvalidArgument(format!("{name} needs a GPU stream")));
+        };
+        let _context = gpu.enter()?;
+        let start = profile::is_enabled().then(|| self.record_timed()).transpose()?;
+        let queued = queue_work(stream.0.cast());
+        self.timeline.note_work();
+        queued?;
+        match start {
+            Some(start) => profile::add_span(name, start, self.record_timed()?),
+            None => Ok(()),
+        }
+    }
+
+    /// Whether work is finished by the time the call that queued it returns.
+    pub fn is_immediate(&self) -> bool {
+        matches!(self.timeline.queue, Queue::Immediate)
+    }
+
+    pub(crate) fn timeline(&self) -> &Timeline {
+        &self.timeline
+    }
+
+    fn owning(device: &Device, queue: Queue, adopted: bool) -> Self {
+        let timeline = device.timelines().open(queue);
+        let owner = Owner { device: device.clone(), timeline: timeline.clone(), adopted };
+        Self { device: device.clone(), timeline, _owner: Some(Arc::new(owner)) }
+    }
+}
+
+impl PartialEq for Stream {
+    fn eq(&self, other: &Self) -> bool {
+        Arc::ptr_eq(&self.timeline, &other.timeline)
+    }
+}
+
+impl Eq for Stream {}
+
+impl Drop for Owner {
+    fn drop(&mut self) {
+        self.device.timelines().close(&self.timeline);
+        match &self.timeline.queue {
+            Queue::Held { scheduler, id } => scheduler.close_queue(*id),
+            Queue::Cuda { gpu, stream } if !self.adopted => {
+                if let Ok(_context) = gpu.enter() {
+                    // SAFETY: we created the stream, and its closed timeline no longer uses it.
+                    unsafe { sys::cuStreamDestroy_v2(stream.0) };
+                }
+            }
+            _ => {}
+        }
+    }
+}
