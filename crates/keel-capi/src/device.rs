@@ -1,0 +1,118 @@
+//! Finding and choosing devices.
+
+use std::ffi::c_char;
+use std::sync::OnceLock;
+
+use keel_core::{Device, DeviceChoice, Error, Result};
+
+use crate::ffi;
+use crate::status::{guard, keel_status};
+
+/// `KEEL_DEVICE_CPU`, `KEEL_DEVICE_DEFAULT`, or a GPU's CUDA ordinal. A GPU opens on first use.
+pub type keel_device = i32;
+
+/// The CPU, and so host memory.
+pub const KEEL_DEVICE_CPU: keel_device = -1;
+/// The device given to `keel_device_set_default`, or else the one that the environment variable
+/// KEEL_DEVICE names, or else the best GPU, or else the CPU.
+pub const KEEL_DEVICE_DEFAULT: keel_device = -2;
+
+/// A description of a device.
+#[repr(C)]
+pub struct keel_device_info {
+    /// The model of the GPU or processor.
+    pub name: [c_char; 256],
+    /// Bytes of memory that no process uses. What Keel's pools have cached is not free.
+    pub free_memory: usize,
+    /// Bytes of memory installed.
+    pub total_memory: usize,
+    /// The compute capability as 10 * major + minor; 0 for the CPU.
+    pub compute_capability: i32,
+    /// Streaming multiprocessors; 0 for the CPU.
+    pub multiprocessors: i32,
+}
+
+/// The device with this number, kept for good so that views can borrow it.
+pub(crate) fn resolve(device: keel_device) -> Result<&'static Device> {
+    static OPENED: [OnceLock<Device>; 257] = [const { OnceLock::new() }; 257];
+    if device == KEEL_DEVICE_DEFAULT {
+        return resolve(number_of(&Device::default_device()?));
+    }
+    let slot = usize::try_from(i64::from(device) + 1).ok().and_then(|index| OPENED.get(index));
+    let slot = slot.ok_or_else(|| Error::InvalidArgument(format!("{device} is not a device")))?;
+    if let Some(opened) = slot.get() {
+        return Ok(opened);
+    }
+    let opened =
+        Device::open(usize::try_from(device).map_or(DeviceChoice::Cpu, DeviceChoice::Gpu))?;
+    Ok(slot.get_or_init(|| opened))
+}
+
+pub(crate) fn number_of(device: &Device) -> keel_device {
+    device.gpu_info().map_or(KEEL_DEVICE_CPU, |info| info.ordinal as keel_device)
+}
+
+/// How many GPUs the driver shows; 0 without a driver. Opening one says whether it is usable.
+#[unsafe(no_mangle)]
+pub unsafe extern "C" fn keel_device_count_gpus(count: *mut usize) -> keel_status {
+    let gpus = || Ok(keel_core::gpus().map_or(0, |gpus| gpus.len()));
+    // SAFETY: keel.h's rule for pointers.
+    guard("keel_device_count_gpus", || unsafe { ffi::set(count, "count", gpus) })
+}
+
+/// Opens "auto", "cpu", "cuda" (the best GPU) or "cuda:N", or says why that cannot be had.
+#[unsafe(no_mangle)]
+pub unsafe extern "C" fn keel_device_open(
+    name: *const c_char,
+    device: *mut keel_device,
+) -> keel_status {
+    // SAFETY: keel.h's rule for pointers.
+    guard("keel_device_open", || unsafe {
+        let choice = ffi::text(name, "name")?.to_string_lossy().parse()?;
+        ffi::set(device, "device", || Ok(number_of(&Device::open(choice)?)))
+    })
+}
+
+/// The device that `KEEL_DEVICE_DEFAULT` stands for.
+#[unsafe(no_mangle)]
+pub unsafe extern "C" fn keel_device_get_default(device: *mut keel_device) -> keel_status {
+    let default = || resolve(KEEL_DEVICE_DEFAULT).map(number_of);
+    // SAFETY: keel.h's rule for pointers.
+    guard("keel_device_get_default", || unsafe { ffi::set(device, "device", default) })
+}
+
+/// Sets what `KEEL_DEVICE_DEFAULT` stands for in the whole process. Existing objects stay put.
+#[unsafe(no_mangle)]
+pub extern "C" fn keel_device_set_default(device: keel_device) -> keel_status {
+    guard("keel_device_set_default", || resolve(device).map(Device::make_default))
+}
+
+/// Describes a device. Pass `sizeof *info` as `size`.
+#[unsafe(no_mangle)]
+pub unsafe extern "C" fn keel_device_get_info(
+    device: keel_device,
+    info: *mut keel_device_info,
+    size: usize,
+) -> keel_status {
+    let describe = || {
+        let device = resolve(device)?;
+        let (memory, gpu) = (device.memory_info()?, device.gpu_info());
+        let (major, minor) = gpu.map_or((0, 0), |gpu| gpu.compute_capability);
+        Ok(keel_device_info {
+            name: ffi::fixed_text(&device.name()),
+            free_memory: memory.free,
+            total_memory: memory.total,
+            compute_capability: (10 * major + minor) as i32,
+            multiprocessors: gpu.map_or(0, |gpu| gpu.multiprocessors as i32),
+        })
+    };
+    // SAFETY: keel.h's rule for pointers.
+    guard("keel_device_get_info", || unsafe { ffi::set_sized(info, size, "info", describe) })
+}
+
+/// Waits for the work on every stream of the device that Keel created or adopted, and on the
+/// default streams.
+#[unsafe(no_mangle)]
+pub extern "C" fn keel_device_synchronize(device: keel_device) -> keel_status {
+    guard("keel_device_synchronize", || resolve(device)?.synchronize())
+}

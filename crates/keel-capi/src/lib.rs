@@ -1,0 +1,19 @@
+//! Keel's C ABI. It translates and holds no logic; `cargo xtask header` turns it into keel.h.
+
+// The names are those of the header.
+#![allow(non_camel_case_types)]
+// Every function has the same contract, which the top of keel.h states once.
+#![allow(clippy::missing_safety_doc)]
+
+mod device;
+mod ffi;
+mod memory;
+mod profile;
+mod status;
+mod stream;
+
+pub use device::*;
+pub use memory::*;
+pub use profile::*;
+pub use status::*;
+pub use stream::*;

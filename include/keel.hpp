@@ -1,0 +1,7 @@
+// Keel's C++11 interface: owners that free themselves, and failures as keel::Error.
+#ifndef KEEL_HPP
+#define KEEL_HPP
+
+#include "keel/core.hpp"
+
+#endif

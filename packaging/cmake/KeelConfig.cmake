@@ -1,0 +1,19 @@
+# Defines Keel::keel (shared) and Keel::keel_static.
+if(TARGET Keel::keel)
+  return()
+endif()
+get_filename_component(_keel_prefix "${CMAKE_CURRENT_LIST_DIR}/../../.." ABSOLUTE)
+
+add_library(Keel::keel SHARED IMPORTED)
+set_target_properties(Keel::keel PROPERTIES
+  IMPORTED_LOCATION "${_keel_prefix}/lib/libkeel.so.@VERSION@"
+  IMPORTED_SONAME "libkeel.so.@MAJOR@"
+  INTERFACE_INCLUDE_DIRECTORIES "${_keel_prefix}/include")
+
+add_library(Keel::keel_static STATIC IMPORTED)
+set_target_properties(Keel::keel_static PROPERTIES
+  IMPORTED_LOCATION "${_keel_prefix}/lib/libkeel.a"
+  INTERFACE_INCLUDE_DIRECTORIES "${_keel_prefix}/include"
+  INTERFACE_LINK_LIBRARIES "pthread;dl;m")
+
+unset(_keel_prefix)

@@ -1,0 +1,56 @@
+//! The archive that carries tests and benchmarks to a GPU machine.
+
+use anyhow::{Context, Result};
+use serde_json::Value;
+use xshell::cmd;
+
+use crate::Workspace;
+use crate::check::ALL_TESTS;
+use crate::install::copy_tree;
+
+impl Workspace {
+    pub(crate) fn gpu_bundle(&self, packages: &[String]) -> Result<()> {
+        let shell = &self.shell;
+        let folder = self.target.join("keel-gpu-bundle");
+        shell.remove_path(&folder)?;
+        let tests = shell.create_dir(folder.join("tests"))?;
+        self.provide_libclang()?;
+        self.install("release", &folder.join("prefix"))?;
+        cmd!(shell, "cargo build --release --package keel-bench").run()?;
+        shell.copy_file(self.target.join("release/keel-bench"), &folder)?;
+        shell.copy_file("packaging/run-gpu-bundle.sh", folder.join("run.sh"))?;
+        for sources in ["data", "examples", "ffi-tests/programs"] {
+            copy_tree(&shell.current_dir().join(sources), &folder.join(sources))?;
+        }
+
+        let messages = cmd!(
+            shell,
+            "cargo test {ALL_TESTS...} --no-run --message-format json-render-diagnostics"
+        )
+        .read()?;
+        for line in messages.lines() {
+            let message: Value = serde_json::from_str(line)?;
+            let Some(program) = message["executable"].as_str() else { continue };
+            let manifest = message["manifest_path"].as_str().context("cargo names the manifest")?;
+            let package = manifest.rsplit('/').nth(1).context("a manifest is in a folder")?;
+            let name = message["target"]["name"].as_str().context("cargo names the target")?;
+            // The header's tests read Rust sources, and say nothing about a GPU.
+            let is_portable = package != "xtask" && (package, name) != ("ffi-tests", "header");
+            let is_wanted = packages.is_empty() || packages.iter().any(|wanted| wanted == package);
+            if message["profile"]["test"] == true && is_portable && is_wanted {
+                let copy = tests.join(format!("{package}-{name}"));
+                cmd!(shell, "strip -o {copy} {program}").quiet().run()?;
+            }
+        }
+
+        let (target, archive) = (&self.target, folder.with_extension("tar.xz"));
+        cmd!(shell, "tar -cJf {archive} -C {target} keel-gpu-bundle")
+            .env("XZ_OPT", "-1 -T0")
+            .run()?;
+        eprintln!(
+            "Unpack {} on the GPU machine and start keel-gpu-bundle/run.sh",
+            archive.display()
+        );
+        Ok(())
+    }
+}

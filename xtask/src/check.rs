@@ -1,0 +1,65 @@
+//! Tests and lints.
+
+use anyhow::Result;
+use xshell::cmd;
+
+use crate::Workspace;
+
+/// The arguments of `cargo test` that build every test.
+pub(crate) const ALL_TESTS: [&str; 5] =
+    ["--profile", "checked", "--workspace", "--features", "ffi-tests/staged"];
+
+impl Workspace {
+    pub(crate) fn lint(&self) -> Result<()> {
+        self.provide_libclang()?;
+        cmd!(self.shell, "cargo fmt --all --check").run()?;
+        Ok(cmd!(self.shell, "cargo clippy --workspace --all-targets --all-features -- -D warnings")
+            .run()?)
+    }
+
+    /// Tests that need something are marked as ignored, and their names say what they need.
+    /// A second pass runs those that this machine can.
+    pub(crate) fn test(&self) -> Result<()> {
+        let shell = &self.shell;
+        self.provide_libclang()?;
+        self.provide_cmake()?;
+        let keel = self.stage("checked")?.join("bin/keel");
+        let gpu_demanded = shell.var("KEEL_DEVICE").is_ok_and(|device| device.starts_with("cuda"));
+        let gpu_usable = cmd!(shell, "{keel} devices --require-gpu")
+            .quiet()
+            .ignore_status()
+            .output()?
+            .status
+            .success();
+        let needs = [
+            ("gpu", gpu_demanded || gpu_usable, "need a usable GPU (see `keel devices`)"),
+            (
+                "reference_data",
+                shell.var_os("KEEL_REFERENCE_DATA").is_some(),
+                "need KEEL_REFERENCE_DATA",
+            ),
+            ("huge", false, "need up to 100 GB of device memory (`run.sh huge` in the GPU bundle)"),
+        ];
+        let unmet: Vec<_> = needs.into_iter().filter(|(_, met, _)| !met).collect();
+        let skips: Vec<&str> = unmet.iter().flat_map(|(word, ..)| ["--skip", word]).collect();
+
+        cmd!(shell, "cargo test {ALL_TESTS...} --no-fail-fast").run()?;
+        if unmet.len() < needs.len() {
+            cmd!(shell, "cargo test {ALL_TESTS...} --no-fail-fast --tests -- --ignored {skips...}")
+                .run()?;
+        }
+
+        let ignored =
+            cmd!(shell, "cargo test {ALL_TESTS...} --quiet --tests -- --ignored --list").read()?;
+        let mut not_run: Vec<&str> =
+            ignored.lines().filter_map(|line| line.strip_suffix(": test")).collect();
+        println!("All tests that ran passed.");
+        for (word, _, reason) in unmet.into_iter().rev() {
+            let names: Vec<_> = not_run.extract_if(.., |name| name.contains(word)).collect();
+            if !names.is_empty() {
+                println!("Skipped {} that {reason}:\n    {}", names.len(), names.join("\n    "));
+            }
+        }
+        Ok(())
+    }
+}

@@ -1,0 +1,79 @@
+//! Building, and laying out an installation that works wherever it is moved.
+
+use std::fs;
+use std::path::{Path, PathBuf};
+
+use anyhow::{Context, Result};
+use xshell::cmd;
+
+use crate::Workspace;
+
+const VERSION: &str = env!("CARGO_PKG_VERSION");
+const MAJOR: &str = env!("CARGO_PKG_VERSION_MAJOR");
+
+impl Workspace {
+    pub(crate) fn build(&self, profile: &str) -> Result<()> {
+        cmd!(self.shell, "cargo build --profile {profile} --package keel-capi --package keel-cli")
+            .run()?;
+        let built = self.target.join(profile);
+        link("libkeel.so", &built.join(format!("libkeel.so.{MAJOR}")))?;
+        link("keel", &built.join("easywave"))
+    }
+
+    pub(crate) fn install(&self, profile: &str, prefix: &Path) -> Result<()> {
+        self.build(profile)?;
+        let (built, root) = (self.target.join(profile), self.shell.current_dir());
+        let (bin, lib) = (prefix.join("bin"), prefix.join("lib"));
+        let (library, soname) = (format!("libkeel.so.{VERSION}"), format!("libkeel.so.{MAJOR}"));
+        replace(&built.join("keel"), &bin.join("keel"))?;
+        link("keel", &bin.join("easywave"))?;
+        replace(&built.join("libkeel.a"), &lib.join("libkeel.a"))?;
+        replace(&built.join("libkeel.so"), &lib.join(&library))?;
+        link(&library, &lib.join(&soname))?;
+        link(&soname, &lib.join("libkeel.so"))?;
+        copy_tree(&root.join("include"), &prefix.join("include"))?;
+        for (templates, folder) in [("pkgconfig", "pkgconfig"), ("cmake", "cmake/Keel")] {
+            for template in self.shell.read_dir(root.join("packaging").join(templates))? {
+                let text = self.shell.read_file(&template)?;
+                let text = text.replace("@VERSION@", VERSION).replace("@MAJOR@", MAJOR);
+                let name = template.file_name().expect("a folder entry has a name");
+                self.shell.write_file(lib.join(folder).join(name), text)?;
+            }
+        }
+        eprintln!("Installed Keel {VERSION} in {}", prefix.display());
+        Ok(())
+    }
+
+    /// Installs inside target/, and tells later commands where through `KEEL_PREFIX`.
+    pub(crate) fn stage(&self, profile: &str) -> Result<PathBuf> {
+        let prefix = self.target.join(profile).join("prefix");
+        self.shell.remove_path(&prefix)?;
+        self.install(profile, &prefix)?;
+        self.shell.set_var("KEEL_PREFIX", &prefix);
+        Ok(prefix)
+    }
+}
+
+pub(crate) fn copy_tree(from: &Path, to: &Path) -> Result<()> {
+    for entry in fs::read_dir(from).with_context(|| from.display().to_string())? {
+        let entry = entry?;
+        let copy = if entry.path().is_dir() { copy_tree } else { replace };
+        copy(&entry.path(), &to.join(entry.file_name()))?;
+    }
+    Ok(())
+}
+
+/// Copies to a new file, since overwriting one in place would crash the programs running from it.
+fn replace(from: &Path, to: &Path) -> Result<()> {
+    let copy = || {
+        fs::create_dir_all(to.parent().expect("a file is in a folder"))?;
+        _ = fs::remove_file(to);
+        fs::copy(from, to).map(drop)
+    };
+    copy().with_context(|| format!("cannot copy {} to {}", from.display(), to.display()))
+}
+
+fn link(target: &str, path: &Path) -> Result<()> {
+    _ = fs::remove_file(path);
+    std::os::unix::fs::symlink(target, path).with_context(|| path.display().to_string())
+}

@@ -1,0 +1,59 @@
+//! Fetches missing build tools into target/tools, from their makers' Python wheels.
+
+use std::path::PathBuf;
+
+use anyhow::{Context, Result};
+use xshell::cmd;
+
+use crate::Workspace;
+
+impl Workspace {
+    pub(crate) fn provide_nvcc(&self) -> Result<()> {
+        let wanted = self.shell.var("KEEL_CUDA_ARCHS").ok().is_none_or(|archs| archs != "none");
+        if wanted && keel_build::find_nvcc().is_none() {
+            let wheels = "cuda-toolkit[nvcc,cudart,cccl,crt,nvvm]==13.0.*";
+            self.fetch("nvcc", wheels, keel_build::FETCHED_CUDA)
+                .context("nvcc could not be fetched; --cpu-only does without it")?;
+            // Naming the compiler makes cargo rebuild what it built without one.
+            self.shell.set_var("NVCC", keel_build::find_nvcc().context("the wheels hold no nvcc")?);
+        }
+        Ok(())
+    }
+
+    /// libclang, for bindgen.
+    pub(crate) fn provide_libclang(&self) -> Result<()> {
+        let shell = &self.shell;
+        if shell.var_os("LIBCLANG_PATH").is_none() {
+            let folder = self.fetch("libclang", "libclang==18.*", "target/tools/libclang")?;
+            shell.set_var("LIBCLANG_PATH", folder.join("clang/native"));
+            // The wheel has no stddef.h.
+            let headers = cmd!(shell, "cc -print-file-name=include").read()?;
+            shell.set_var("BINDGEN_EXTRA_CLANG_ARGS", format!("-isystem '{headers}'"));
+        }
+        Ok(())
+    }
+
+    /// CMake, for the test of the installed package.
+    pub(crate) fn provide_cmake(&self) -> Result<()> {
+        if which::which("cmake").is_err() {
+            let folder = self.fetch("CMake", "cmake", "target/tools/cmake")?;
+            self.shell.set_var("CMAKE", folder.join("cmake/data/bin/cmake"));
+        }
+        Ok(())
+    }
+
+    fn fetch(&self, tool: &str, wheels: &str, folder: &str) -> Result<PathBuf> {
+        let shell = &self.shell;
+        let path = shell.current_dir().join(folder);
+        if !path.exists() {
+            eprintln!("Fetching {tool} into {folder}");
+            // An interrupted download must not pass for a finished one.
+            let partial = path.with_extension("partial");
+            shell.remove_path(&partial)?;
+            cmd!(shell, "python3 -m pip install --quiet --disable-pip-version-check --target {partial} {wheels}")
+                .run()?;
+            std::fs::rename(partial, &path)?;
+        }
+        Ok(path)
+    }
+}
