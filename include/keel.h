@@ -51,6 +51,11 @@ typedef struct keel_event keel_event;
 typedef struct keel_stream keel_stream;
 
 /**
+ * A tsunami simulation. Solvers share no state, and several can run at once.
+ */
+typedef struct keel_wave keel_wave;
+
+/**
  * `KEEL_OK` or one of `KEEL_ERROR_*`. The numbers never change.
  */
 typedef int32_t keel_status;
@@ -171,6 +176,265 @@ typedef struct keel_profile_entry {
 } keel_profile_entry;
 
 /**
+ * The settings of a simulation. Start from `keel_wave_options_init`, which gives easyWave's
+ * defaults. Each field names its easyWave flag.
+ */
+typedef struct keel_wave_options {
+  /**
+   * Set by `keel_wave_options_init`.
+   */
+  size_t size;
+  /**
+   * Where to run.
+   */
+  keel_device device;
+  /**
+   * CPU threads of the solver's own; 0 shares Keel's.
+   */
+  uint32_t threads;
+  /**
+   * Non-zero includes the Coriolis force (-coriolis).
+   */
+  int32_t coriolis;
+  /**
+   * Non-zero lowers faults that stick out of the ground to 10 km (-adjust_ztop).
+   */
+  int32_t lower_faults;
+  /**
+   * Seconds a step; 0 chooses a stable one (-step).
+   */
+  double time_step;
+  /**
+   * Shallower water is deepened to this many metres (-min_depth).
+   */
+  double min_depth;
+  /**
+   * Uplift below this share of its peak is dropped (-ssh0_rel).
+   */
+  double source_cut_relative;
+  /**
+   * Uplift below this many metres is dropped; of two cuts the smaller holds (-ssh0_abs).
+   */
+  double source_cut_absolute;
+  /**
+   * Metres that count as an arrival; 0: none; negative: share of the peak uplift (-ssh_arrival).
+   */
+  double arrival_height;
+  /**
+   * Smaller heights are set to 0 in every step (-ssh_zero).
+   */
+  double zero_height;
+  /**
+   * The window grows to hold every node that has exceeded this height (-ssh_clip).
+   */
+  double window_height;
+  /**
+   * Seconds between gauge samples; 0 keeps no series (-poi_dt_out).
+   */
+  double gauge_interval;
+  /**
+   * How many kilometres a gauge may move to reach a node (-poi_search_dist).
+   */
+  double gauge_search_distance;
+  /**
+   * The least depth of that node (-poi_min_depth).
+   */
+  double gauge_min_depth;
+  /**
+   * The greatest depth of that node (-poi_max_depth).
+   */
+  double gauge_max_depth;
+} keel_wave_options;
+
+/**
+ * Where a grid's nodes are. Values go row by row from the south, each row from the west.
+ * It never grows.
+ */
+typedef struct keel_wave_grid {
+  /**
+   * Nodes from west to east.
+   */
+  size_t nx;
+  /**
+   * Nodes from south to north.
+   */
+  size_t ny;
+  /**
+   * Longitude of the first column, in degrees.
+   */
+  double west;
+  /**
+   * Longitude of the last column.
+   */
+  double east;
+  /**
+   * Latitude of the first row.
+   */
+  double south;
+  /**
+   * Latitude of the last row.
+   */
+  double north;
+} keel_wave_grid;
+
+/**
+ * Where a gauge is wanted. It never grows.
+ */
+typedef struct keel_wave_site {
+  /**
+   * Its name.
+   */
+  const char *name;
+  /**
+   * Degrees east.
+   */
+  double lon;
+  /**
+   * Degrees north.
+   */
+  double lat;
+  /**
+   * Non-zero scales its heights to 1 m of depth by Green's law, as easyWave does by default.
+   */
+  int32_t greens_law;
+} keel_wave_site;
+
+/**
+ * Which files `keel_wave_run` writes. Start from `keel_wave_outputs_init`.
+ */
+typedef struct keel_wave_outputs {
+  /**
+   * Set by `keel_wave_outputs_init`.
+   */
+  size_t size;
+  /**
+   * The start of every file's path; null means "eWave" (-label).
+   */
+  const char *label;
+  /**
+   * Seconds between frames, rounded up to whole steps; 0 writes none (-propagation).
+   */
+  double frame_interval;
+  /**
+   * Smaller heights are written as 9999 in frames (-ssh_transparency).
+   */
+  double transparency;
+  /**
+   * Seconds of real time between early copies of the final files; 0 writes none (-dump).
+   */
+  double dump_interval;
+} keel_wave_outputs;
+
+/**
+ * A simulation's shape and progress.
+ */
+typedef struct keel_wave_info {
+  /**
+   * The bathymetry's nodes.
+   */
+  struct keel_wave_grid grid;
+  /**
+   * Seconds a step.
+   */
+  double time_step;
+  /**
+   * Steps asked for so far. Step n, counted from 0, has the time n * time_step.
+   */
+  uint64_t steps;
+  /**
+   * Gauges that were placed.
+   */
+  size_t gauges;
+  /**
+   * Messages for `keel_wave_get_warning`, among them one for each rejected gauge.
+   */
+  size_t warnings;
+  /**
+   * Where it runs.
+   */
+  keel_device device;
+} keel_wave_info;
+
+/**
+ * A rectangle of nodes, counted from 0 at the south-west corner. It never grows.
+ */
+typedef struct keel_wave_window {
+  /**
+   * The first column.
+   */
+  size_t i;
+  /**
+   * The first row.
+   */
+  size_t j;
+  /**
+   * Number of columns.
+   */
+  size_t nx;
+  /**
+   * Number of rows.
+   */
+  size_t ny;
+} keel_wave_window;
+
+/**
+ * One of `KEEL_WAVE_HEIGHT`, `KEEL_WAVE_MAX_HEIGHT` and `KEEL_WAVE_ARRIVAL_TIME`.
+ */
+typedef int32_t keel_wave_field;
+
+/**
+ * A gauge, and what it has seen so far.
+ */
+typedef struct keel_wave_gauge {
+  /**
+   * Valid until the solver is freed.
+   */
+  const char *name;
+  /**
+   * The column of its node.
+   */
+  size_t i;
+  /**
+   * The row of its node.
+   */
+  size_t j;
+  /**
+   * The node's depth in metres.
+   */
+  double depth;
+  /**
+   * What its heights are multiplied by.
+   */
+  double factor;
+  /**
+   * Seconds until the wave arrived, or -1.
+   */
+  double arrival_time;
+  /**
+   * The greatest height times the factor.
+   */
+  double max_height;
+} keel_wave_gauge;
+
+/**
+ * Where a solver's time went.
+ */
+typedef struct keel_wave_timings {
+  /**
+   * Reading the inputs, computing the source and setting up the device.
+   */
+  double setup_seconds;
+  /**
+   * Stepping, measured on the device.
+   */
+  double stepping_seconds;
+  /**
+   * Steps times the nodes of the tiles that were not skipped.
+   */
+  uint64_t node_steps;
+} keel_wave_timings;
+
+/**
  * The CPU, and so host memory.
  */
 #define KEEL_DEVICE_CPU -1
@@ -255,6 +519,21 @@ typedef struct keel_profile_entry {
  * A bug in Keel.
  */
 #define KEEL_ERROR_INTERNAL 8
+
+/**
+ * The height of the sea in metres; 0 on land.
+ */
+#define KEEL_WAVE_HEIGHT 0
+
+/**
+ * The greatest height so far; 0 on land and on the grid's edge.
+ */
+#define KEEL_WAVE_MAX_HEIGHT 1
+
+/**
+ * Seconds until the wave arrived, or -1.
+ */
+#define KEEL_WAVE_ARRIVAL_TIME 2
 
 #ifdef __cplusplus
 extern "C" {
@@ -467,6 +746,119 @@ keel_status keel_event_get_elapsed(const struct keel_event *start,
  * Frees an event. Waits already queued on it still hold.
  */
 void keel_event_free(struct keel_event *event);
+
+/**
+ * Creates a solver from easyWave's input files: a Surfer 6 grid, a fault file or uplift grid,
+ * and a gauge file. `gauge_path` and `options` may be null.
+ */
+keel_status keel_wave_create_from_files(const char *grid_path,
+                                        const char *source_path,
+                                        const char *gauge_path,
+                                        const struct keel_wave_options *options,
+                                        struct keel_wave **wave);
+
+/**
+ * Creates a solver from host arrays, which are copied. `elevations` are metres, positive up,
+ * with NaN for land. `uplift` is metres on nodes of its own, which may be the grid's.
+ * `options` may be null, and so may `sites` if `site_count` is 0.
+ */
+keel_status keel_wave_create_from_arrays(const struct keel_wave_grid *grid,
+                                         const float *elevations,
+                                         const struct keel_wave_grid *uplift_grid,
+                                         const float *uplift,
+                                         const struct keel_wave_site *sites,
+                                         size_t site_count,
+                                         const struct keel_wave_options *options,
+                                         struct keel_wave **wave);
+
+/**
+ * Asks for more steps. They may still be pending on return, so that many short calls cost no
+ * more than one long one; every read finishes them first. Once a height has become non-finite or
+ * exceeded 10 km, this call or the next read gives `KEEL_ERROR_NUMERIC`, as do all after it.
+ */
+keel_status keel_wave_advance(struct keel_wave *wave, uint64_t steps);
+
+/**
+ * Finishes the steps that were asked for.
+ */
+keel_status keel_wave_synchronize(struct keel_wave *wave);
+
+/**
+ * Takes the steps up to the time `seconds` and writes easyWave's frames, maxima, arrival times
+ * and gauge files. Each appears whole or not at all. `outputs` may be null.
+ */
+keel_status keel_wave_run(struct keel_wave *wave,
+                          double seconds,
+                          const struct keel_wave_outputs *outputs);
+
+/**
+ * Describes a solver without waiting for it. Pass `sizeof *info` as `size`.
+ */
+keel_status keel_wave_get_info(const struct keel_wave *wave,
+                               struct keel_wave_info *info,
+                               size_t size);
+
+/**
+ * Something in the input that the user should hear of. The text lives as long as the solver.
+ */
+keel_status keel_wave_get_warning(const struct keel_wave *wave, size_t index, const char **text);
+
+/**
+ * The active window: the interior nodes around all that the wave has reached.
+ */
+keel_status keel_wave_get_window(struct keel_wave *wave, struct keel_wave_window *window);
+
+/**
+ * Copies a field to host memory with room for `capacity` values: the nodes of any `window`, or
+ * if that is null of the whole grid, row by row from the south.
+ */
+keel_status keel_wave_read_field(struct keel_wave *wave,
+                                 keel_wave_field field,
+                                 const struct keel_wave_window *window,
+                                 float *values,
+                                 size_t capacity);
+
+/**
+ * Describes the gauge `index`, counted from 0 among those that were placed. Pass `sizeof *gauge`
+ * as `size`.
+ */
+keel_status keel_wave_get_gauge(struct keel_wave *wave,
+                                size_t index,
+                                struct keel_wave_gauge *gauge,
+                                size_t size);
+
+/**
+ * Stores a gauge's first `capacity` samples (seconds, and heights times its factor), and in
+ * `count` how many there are. `times` and `heights` may be null if `capacity` is 0.
+ */
+keel_status keel_wave_read_series(struct keel_wave *wave,
+                                  size_t index,
+                                  double *times,
+                                  float *heights,
+                                  size_t capacity,
+                                  size_t *count);
+
+/**
+ * Where the time went so far. Pass `sizeof *timings` as `size`.
+ */
+keel_status keel_wave_get_timings(struct keel_wave *wave,
+                                  struct keel_wave_timings *timings,
+                                  size_t size);
+
+/**
+ * Frees a solver.
+ */
+void keel_wave_free(struct keel_wave *wave);
+
+/**
+ * Sets the defaults. Pass `sizeof *options` as `size`.
+ */
+keel_status keel_wave_options_init(struct keel_wave_options *options, size_t size);
+
+/**
+ * Sets the defaults. Pass `sizeof *outputs` as `size`.
+ */
+keel_status keel_wave_outputs_init(struct keel_wave_outputs *outputs, size_t size);
 
 #ifdef __cplusplus
 }  // extern "C"

@@ -3,5 +3,6 @@
 #define KEEL_HPP
 
 #include "keel/core.hpp"
+#include "keel/wave.hpp"
 
 #endif

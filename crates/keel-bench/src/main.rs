@@ -1,6 +1,7 @@
 //! Measures Keel beside its peers in one run. docs/performance.md gives the methods.
 
 mod bench;
+mod wave;
 
 use anyhow::Result;
 use clap::Parser;
@@ -8,6 +9,7 @@ use clap::Parser;
 use crate::bench::{Bench, Options};
 
 fn main() -> Result<()> {
-    let bench = Bench::new(Options::parse());
+    let mut bench = Bench::new(Options::parse());
+    wave::run(&mut bench)?;
     bench.finish()
 }

@@ -3,8 +3,10 @@
 //! Each function is unsafe for the same reason: a pointer that is not null must be valid for its
 //! type and length, as keel.h demands of callers. `name` is the parameter's name in keel.h.
 
-use std::ffi::{CStr, c_char};
+use std::ffi::{CStr, OsStr, c_char};
 use std::mem::MaybeUninit;
+use std::os::unix::ffi::OsStrExt;
+use std::path::Path;
 
 use keel_core::{Result, require};
 
@@ -12,6 +14,25 @@ pub(crate) unsafe fn borrow<'a, T>(pointer: *const T, name: &str) -> Result<&'a 
     check(pointer, name)?;
     // SAFETY: not null, aligned, and otherwise the caller's promise.
     Ok(unsafe { &*pointer })
+}
+
+pub(crate) unsafe fn path<'a>(pointer: *const c_char, name: &str) -> Result<&'a Path> {
+    // SAFETY: the caller's promise.
+    Ok(Path::new(OsStr::from_bytes(unsafe { text(pointer, name)? }.to_bytes())))
+}
+
+/// Reads a struct that begins with its size. What the caller's version lacks, and all of it if
+/// the pointer is null, comes from `defaults`.
+pub(crate) unsafe fn options<T>(pointer: *const T, name: &str, mut defaults: T) -> Result<T> {
+    if !pointer.is_null() {
+        // SAFETY: the caller's promise; the struct has as many bytes as it says.
+        unsafe {
+            let size = *borrow(pointer.cast::<usize>(), name)?;
+            check_size::<T>(size, name)?;
+            (&raw mut defaults).cast::<u8>().copy_from_nonoverlapping(pointer.cast(), size);
+        }
+    }
+    Ok(defaults)
 }
 
 /// A place for a result. Take it before doing the work, so that a null output changes nothing.

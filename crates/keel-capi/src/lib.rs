@@ -11,9 +11,13 @@ mod memory;
 mod profile;
 mod status;
 mod stream;
+mod wave;
+mod wave_options;
 
 pub use device::*;
 pub use memory::*;
 pub use profile::*;
 pub use status::*;
 pub use stream::*;
+pub use wave::*;
+pub use wave_options::*;

@@ -1,7 +1,10 @@
-//! The `keel` program.
+//! The `keel` program, which is `keel wave` when it is called `easywave`.
 
 mod devices;
+mod wave;
 
+use std::ffi::OsString;
+use std::path::Path;
 use std::process::ExitCode;
 
 use clap::Parser;
@@ -12,10 +15,22 @@ use clap::Parser;
 enum Command {
     /// List the CPU and the GPUs, and say why a GPU is unusable if it is
     Devices(devices::Arguments),
+    /// Simulate a tsunami, with easyWave's command line and files
+    #[command(disable_help_flag = true)]
+    Wave {
+        #[arg(allow_hyphen_values = true, trailing_var_arg = true)]
+        words: Vec<OsString>,
+    },
 }
 
 fn main() -> ExitCode {
+    let mut words = std::env::args_os();
+    let program = words.next().unwrap_or_default();
+    if Path::new(&program).file_stem().is_some_and(|name| name.eq_ignore_ascii_case("easywave")) {
+        return wave::main("easywave", &words.collect::<Vec<_>>());
+    }
     match Command::parse() {
         Command::Devices(arguments) => devices::run(&arguments),
+        Command::Wave { words } => wave::main("keel wave", &words),
     }
 }

@@ -1,0 +1,396 @@
+//! The tsunami solver.
+
+use std::ffi::{CString, c_char};
+use std::ops::ControlFlow;
+
+use keel_core::{Error, Result, cpu, require};
+use ::keel_wave::{Field, GaugeResult, GaugeSite, Geometry, Grid, Model, Solver, Source, Timings, Window};
+use parking_lot::Mutex;
+
+use crate::device::{keel_device, number_of, resolve};
+use crate::ffi;
+use crate::status::{guard, keel_status};
+use crate::wave_options::{keel_wave_options, keel_wave_outputs, read_options, read_outputs};
+
+/// One of `KEEL_WAVE_HEIGHT`, `KEEL_WAVE_MAX_HEIGHT` and `KEEL_WAVE_ARRIVAL_TIME`.
+pub type keel_wave_field = i32;
+
+/// The height of the sea in metres; 0 on land.
+pub const KEEL_WAVE_HEIGHT: keel_wave_field = 0;
+/// The greatest height so far; 0 on land and on the grid's edge.
+pub const KEEL_WAVE_MAX_HEIGHT: keel_wave_field = 1;
+/// Seconds until the wave arrived, or -1.
+pub const KEEL_WAVE_ARRIVAL_TIME: keel_wave_field = 2;
+
+/// A tsunami simulation. Solvers share no state, and several can run at once.
+pub struct keel_wave {
+    solver: Mutex<Simulation>,
+    gauge_names: Vec<CString>,
+    warnings: Vec<CString>,
+}
+
+struct Simulation {
+    solver: Solver,
+    /// Read for all gauges at once, after this many steps.
+    gauge_results: Option<(u64, Vec<GaugeResult>)>,
+}
+
+/// Where a grid's nodes are. Values go row by row from the south, each row from the west.
+/// It never grows.
+#[repr(C)]
+#[derive(Clone, Copy)]
+pub struct keel_wave_grid {
+    /// Nodes from west to east.
+    pub nx: usize,
+    /// Nodes from south to north.
+    pub ny: usize,
+    /// Longitude of the first column, in degrees.
+    pub west: f64,
+    /// Longitude of the last column.
+    pub east: f64,
+    /// Latitude of the first row.
+    pub south: f64,
+    /// Latitude of the last row.
+    pub north: f64,
+}
+
+/// A rectangle of nodes, counted from 0 at the south-west corner. It never grows.
+#[repr(C)]
+#[derive(Clone, Copy)]
+pub struct keel_wave_window {
+    /// The first column.
+    pub i: usize,
+    /// The first row.
+    pub j: usize,
+    /// Number of columns.
+    pub nx: usize,
+    /// Number of rows.
+    pub ny: usize,
+}
+
+/// Where a gauge is wanted. It never grows.
+#[repr(C)]
+pub struct keel_wave_site {
+    /// Its name.
+    pub name: *const c_char,
+    /// Degrees east.
+    pub lon: f64,
+    /// Degrees north.
+    pub lat: f64,
+    /// Non-zero scales its heights to 1 m of depth by Green's law, as easyWave does by default.
+    pub greens_law: i32,
+}
+
+/// A simulation's shape and progress.
+#[repr(C)]
+pub struct keel_wave_info {
+    /// The bathymetry's nodes.
+    pub grid: keel_wave_grid,
+    /// Seconds a step.
+    pub time_step: f64,
+    /// Steps asked for so far. Step n, counted from 0, has the time n * time_step.
+    pub steps: u64,
+    /// Gauges that were placed.
+    pub gauges: usize,
+    /// Messages for `keel_wave_get_warning`, among them one for each rejected gauge.
+    pub warnings: usize,
+    /// Where it runs.
+    pub device: keel_device,
+}
+
+/// A gauge, and what it has seen so far.
+#[repr(C)]
+pub struct keel_wave_gauge {
+    /// Valid until the solver is freed.
+    pub name: *const c_char,
+    /// The column of its node.
+    pub i: usize,
+    /// The row of its node.
+    pub j: usize,
+    /// The node's depth in metres.
+    pub depth: f64,
+    /// What its heights are multiplied by.
+    pub factor: f64,
+    /// Seconds until the wave arrived, or -1.
+    pub arrival_time: f64,
+    /// The greatest height times the factor.
+    pub max_height: f64,
+}
+
+/// Where a solver's time went.
+#[repr(C)]
+pub struct keel_wave_timings {
+    /// Reading the inputs, computing the source and setting up the device.
+    pub setup_seconds: f64,
+    /// Stepping, measured on the device.
+    pub stepping_seconds: f64,
+    /// Steps times the nodes of the tiles that were not skipped.
+    pub node_steps: u64,
+}
+
+impl keel_wave {
+    fn new(model: Model, device: keel_device) -> Result<Self> {
+        let c_text = |bytes: &[u8]| CString::new(bytes.split(|byte| *byte == 0).next().unwrap_or_default());
+        let c_text = |bytes: &[u8]| c_text(bytes).unwrap_or_default();
+        let description = model.description();
+        let gauges = &description.gauges;
+        let rejections = gauges.rejected.iter().map(|gauge| format!("rejected gauge {}: {}", gauge.name, gauge.reason));
+        let warnings = description.warnings.iter().cloned().chain(rejections);
+        Ok(Self {
+            gauge_names: gauges.accepted.iter().map(|gauge| c_text(&gauge.site.name)).collect(),
+            warnings: warnings.map(|warning| c_text(warning.as_bytes())).collect(),
+            solver: Mutex::new(Simulation { solver: Solver::new(model, resolve(device)?)?, gauge_results: None }),
+        })
+    }
+}
+
+unsafe fn with_solver<T>(wave: *const keel_wave, act: impl FnOnce(&mut Solver) -> Result<T>) -> Result<T> {
+    // SAFETY: keel.h's rule for pointers.
+    act(&mut unsafe { ffi::borrow(wave, "wave")? }.solver.lock().solver)
+}
+
+unsafe fn copy_grid(grid: *const keel_wave_grid, values: *const f32, [grid_name, name]: [&str; 2]) -> Result<Grid> {
+    // SAFETY: keel.h's rule for pointers.
+    let keel_wave_grid { nx, ny, west, east, south, north } = *unsafe { ffi::borrow(grid, grid_name)? };
+    let geometry = Geometry { nx, ny, west, east, south, north };
+    let mut copy = cpu::try_vec(geometry.whole().len(), &format!("a copy of the {nx} x {ny} `{name}`"))?;
+    // SAFETY: as above.
+    let values = unsafe { ffi::slice(values, copy.len(), name)? };
+    copy.copy_from_slice(values);
+    Ok(Grid { geometry, values: copy })
+}
+
+fn pick<'a, T>(items: &'a [T], index: usize, kind: &str) -> Result<&'a T> {
+    let absent = || Error::InvalidArgument(format!("there is no {kind} {index} among {}", items.len()));
+    items.get(index).ok_or_else(absent)
+}
+
+/// Creates a solver from easyWave's input files: a Surfer 6 grid, a fault file or uplift grid,
+/// and a gauge file. `gauge_path` and `options` may be null.
+#[unsafe(no_mangle)]
+pub unsafe extern "C" fn keel_wave_create_from_files(
+    grid_path: *const c_char,
+    source_path: *const c_char,
+    gauge_path: *const c_char,
+    options: *const keel_wave_options,
+    wave: *mut *mut keel_wave,
+) -> keel_status {
+    // SAFETY: keel.h's rule for pointers.
+    guard("keel_wave_create_from_files", || unsafe {
+        ffi::create(wave, "wave", || {
+            let (parameters, device) = read_options(options)?;
+            let (grid, source) = (ffi::path(grid_path, "grid_path")?, ffi::path(source_path, "source_path")?);
+            // Opening a GPU takes longer than reading most inputs, so the two overlap.
+            let mut model = std::thread::scope(|scope| {
+                _ = std::thread::Builder::new().spawn_scoped(scope, || resolve(device).is_ok());
+                Model::load(grid, source, &parameters)
+            })?;
+            if !gauge_path.is_null() {
+                model.load_gauges(ffi::path(gauge_path, "gauge_path")?)?;
+            }
+            keel_wave::new(model, device)
+        })
+    })
+}
+
+/// Creates a solver from host arrays, which are copied. `elevations` are metres, positive up,
+/// with NaN for land. `uplift` is metres on nodes of its own, which may be the grid's.
+/// `options` may be null, and so may `sites` if `site_count` is 0.
+#[unsafe(no_mangle)]
+pub unsafe extern "C" fn keel_wave_create_from_arrays(
+    grid: *const keel_wave_grid,
+    elevations: *const f32,
+    uplift_grid: *const keel_wave_grid,
+    uplift: *const f32,
+    sites: *const keel_wave_site,
+    site_count: usize,
+    options: *const keel_wave_options,
+    wave: *mut *mut keel_wave,
+) -> keel_status {
+    // SAFETY: keel.h's rule for pointers.
+    guard("keel_wave_create_from_arrays", || unsafe {
+        ffi::create(wave, "wave", || {
+            let (parameters, device) = read_options(options)?;
+            let source = Source::Uplift(copy_grid(uplift_grid, uplift, ["uplift_grid", "uplift"])?);
+            let mut model = Model::new(copy_grid(grid, elevations, ["grid", "elevations"])?, &source, &parameters)?;
+            for &keel_wave_site { name, lon, lat, greens_law } in ffi::slice(sites, site_count, "sites")? {
+                let name = ffi::text(name, "name")?.to_bytes().into();
+                model.add_gauge(GaugeSite { name, lon, lat, greens_law: greens_law != 0 });
+            }
+            keel_wave::new(model, device)
+        })
+    })
+}
+
+/// Asks for more steps. They may still be pending on return, so that many short calls cost no
+/// more than one long one; every read finishes them first. Once a height has become non-finite or
+/// exceeded 10 km, this call or the next read gives `KEEL_ERROR_NUMERIC`, as do all after it.
+#[unsafe(no_mangle)]
+pub unsafe extern "C" fn keel_wave_advance(wave: *mut keel_wave, steps: u64) -> keel_status {
+    // SAFETY: keel.h's rule for pointers.
+    guard("keel_wave_advance", || unsafe { with_solver(wave, |solver| solver.advance(steps)) })
+}
+
+/// Finishes the steps that were asked for.
+#[unsafe(no_mangle)]
+pub unsafe extern "C" fn keel_wave_synchronize(wave: *mut keel_wave) -> keel_status {
+    // SAFETY: keel.h's rule for pointers.
+    guard("keel_wave_synchronize", || unsafe { with_solver(wave, Solver::synchronize) })
+}
+
+/// Takes the steps up to the time `seconds` and writes easyWave's frames, maxima, arrival times
+/// and gauge files. Each appears whole or not at all. `outputs` may be null.
+#[unsafe(no_mangle)]
+pub unsafe extern "C" fn keel_wave_run(wave: *mut keel_wave, seconds: f64, outputs: *const keel_wave_outputs) -> keel_status {
+    // SAFETY: keel.h's rule for pointers.
+    guard("keel_wave_run", || unsafe {
+        let outputs = read_outputs(outputs)?;
+        with_solver(wave, |solver| outputs.run(solver, seconds, |_| ControlFlow::Continue(())).map(drop))
+    })
+}
+
+/// Describes a solver without waiting for it. Pass `sizeof *info` as `size`.
+#[unsafe(no_mangle)]
+pub unsafe extern "C" fn keel_wave_get_info(wave: *const keel_wave, info: *mut keel_wave_info, size: usize) -> keel_status {
+    let describe = |wave: &keel_wave| {
+        let solver = &wave.solver.lock().solver;
+        let Geometry { nx, ny, west, east, south, north } = solver.description().geometry;
+        keel_wave_info {
+            grid: keel_wave_grid { nx, ny, west, east, south, north },
+            time_step: solver.description().time_step,
+            steps: solver.steps(),
+            gauges: wave.gauge_names.len(),
+            warnings: wave.warnings.len(),
+            device: number_of(solver.device()),
+        }
+    };
+    // SAFETY: keel.h's rule for pointers.
+    guard("keel_wave_get_info", || unsafe { ffi::set_sized(info, size, "info", || ffi::borrow(wave, "wave").map(describe)) })
+}
+
+/// Something in the input that the user should hear of. The text lives as long as the solver.
+#[unsafe(no_mangle)]
+pub unsafe extern "C" fn keel_wave_get_warning(wave: *const keel_wave, index: usize, text: *mut *const c_char) -> keel_status {
+    // SAFETY: keel.h's rule for pointers.
+    guard("keel_wave_get_warning", || unsafe {
+        ffi::set(text, "text", || Ok(pick(&ffi::borrow(wave, "wave")?.warnings, index, "warning")?.as_ptr()))
+    })
+}
+
+/// The active window: the interior nodes around all that the wave has reached.
+#[unsafe(no_mangle)]
+pub unsafe extern "C" fn keel_wave_get_window(wave: *mut keel_wave, window: *mut keel_wave_window) -> keel_status {
+    let convert = |Window { i, j, nx, ny }| keel_wave_window { i, j, nx, ny };
+    // SAFETY: keel.h's rule for pointers.
+    guard("keel_wave_get_window", || unsafe { ffi::set(window, "window", || with_solver(wave, Solver::window).map(convert)) })
+}
+
+/// Copies a field to host memory with room for `capacity` values: the nodes of any `window`, or
+/// if that is null of the whole grid, row by row from the south.
+#[unsafe(no_mangle)]
+pub unsafe extern "C" fn keel_wave_read_field(
+    wave: *mut keel_wave,
+    field: keel_wave_field,
+    window: *const keel_wave_window,
+    values: *mut f32,
+    capacity: usize,
+) -> keel_status {
+    // SAFETY: keel.h's rule for pointers. The values are only written.
+    guard("keel_wave_read_field", || unsafe {
+        let field = match field {
+            KEEL_WAVE_HEIGHT => Field::Height,
+            KEEL_WAVE_MAX_HEIGHT => Field::MaxHeight,
+            KEEL_WAVE_ARRIVAL_TIME => Field::ArrivalTime,
+            _ => return Err(Error::InvalidArgument(format!("{field} is not a field"))),
+        };
+        let window = (!window.is_null()).then(|| ffi::borrow(window, "window")).transpose()?;
+        let window = window.map(|&keel_wave_window { i, j, nx, ny }| Window { i, j, nx, ny });
+        with_solver(wave, |solver| {
+            let window = window.unwrap_or(solver.description().geometry.whole());
+            let places = ffi::outputs(values, window.len().min(capacity), "values")?;
+            solver.read_into(field, window, places.assume_init_mut())
+        })
+    })
+}
+
+/// Describes the gauge `index`, counted from 0 among those that were placed. Pass `sizeof *gauge`
+/// as `size`.
+#[unsafe(no_mangle)]
+pub unsafe extern "C" fn keel_wave_get_gauge(
+    wave: *mut keel_wave,
+    index: usize,
+    gauge: *mut keel_wave_gauge,
+    size: usize,
+) -> keel_status {
+    let describe = |wave: &keel_wave| {
+        let name = pick(&wave.gauge_names, index, "gauge")?.as_ptr();
+        let Simulation { solver, gauge_results } = &mut *wave.solver.lock();
+        let (_, results) = match gauge_results {
+            Some(current) if current.0 == solver.steps() => current,
+            _ => gauge_results.insert((solver.steps(), solver.gauge_results()?)),
+        };
+        let (gauge, result) = (&solver.description().gauges.accepted[index], results[index]);
+        Ok(keel_wave_gauge {
+            name,
+            i: gauge.i,
+            j: gauge.j,
+            depth: gauge.depth.into(),
+            factor: gauge.factor.into(),
+            arrival_time: result.arrival_time.map_or(-1.0, f64::from),
+            max_height: result.max_height.into(),
+        })
+    };
+    // SAFETY: keel.h's rule for pointers.
+    guard("keel_wave_get_gauge", || unsafe { ffi::set_sized(gauge, size, "gauge", || describe(ffi::borrow(wave, "wave")?)) })
+}
+
+/// Stores a gauge's first `capacity` samples (seconds, and heights times its factor), and in
+/// `count` how many there are. `times` and `heights` may be null if `capacity` is 0.
+#[unsafe(no_mangle)]
+pub unsafe extern "C" fn keel_wave_read_series(
+    wave: *mut keel_wave,
+    index: usize,
+    times: *mut f64,
+    heights: *mut f32,
+    capacity: usize,
+    count: *mut usize,
+) -> keel_status {
+    // SAFETY: keel.h's rule for pointers.
+    guard("keel_wave_read_series", || unsafe {
+        let (times, heights) = (ffi::outputs(times, capacity, "times")?, ffi::outputs(heights, capacity, "heights")?);
+        let count = ffi::output(count, "count")?;
+        with_solver(wave, |solver| {
+            let gauges = solver.description().gauges.accepted.len();
+            require!(index < gauges, "there is no gauge {index} among {gauges}");
+            let series = solver.gauge_series()?;
+            let samples = series.times.iter().zip(series.heights.chunks(gauges));
+            for ((time, height), (sample_time, row)) in times.iter_mut().zip(heights).zip(samples) {
+                time.write(*sample_time);
+                height.write(row[index]);
+            }
+            count.write(series.times.len());
+            Ok(())
+        })
+    })
+}
+
+/// Where the time went so far. Pass `sizeof *timings` as `size`.
+#[unsafe(no_mangle)]
+pub unsafe extern "C" fn keel_wave_get_timings(wave: *mut keel_wave, timings: *mut keel_wave_timings, size: usize) -> keel_status {
+    let convert = |timings: Timings| keel_wave_timings {
+        setup_seconds: timings.setup.as_secs_f64(),
+        stepping_seconds: timings.stepping.as_secs_f64(),
+        node_steps: timings.node_steps,
+    };
+    // SAFETY: keel.h's rule for pointers.
+    guard("keel_wave_get_timings", || unsafe {
+        ffi::set_sized(timings, size, "timings", || with_solver(wave, Solver::timings).map(convert))
+    })
+}
+
+/// Frees a solver.
+#[unsafe(no_mangle)]
+pub unsafe extern "C" fn keel_wave_free(wave: *mut keel_wave) {
+    // SAFETY: keel.h's rule for pointers.
+    unsafe { ffi::free("keel_wave_free", wave) }
+}

@@ -1,0 +1,5 @@
+//! Compiles the solver's kernels.
+
+fn main() {
+    keel_build::compile_kernels("wave");
+}

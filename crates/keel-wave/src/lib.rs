@@ -1,0 +1,66 @@
+//! A tsunami solver: the linear long-wave equations on a longitude-latitude grid, with easyWave's
+//! scheme, inputs and outputs. Every device and thread count gives the same bits.
+//!
+//! A [`Model`] is the checked input, a [`Solver`] steps it on a device, and [`Outputs`] drives a
+//! solver to the end while writing easyWave's files.
+//!
+//! ```
+//! use keel_core::Device;
+//! use keel_wave::{Field, Geometry, Grid, Model, Parameters, Solver, Source};
+//!
+//! let area = Geometry { nx: 61, ny: 61, west: 0.0, east: 10.0, south: 0.0, north: 10.0 };
+//! let bathymetry = Grid { geometry: area, values: vec![-4000.0; 61 * 61] };
+//! let fault = "-location 5 5 20 -strike 0 -dip 15 -rake 90 -mw 8.5".parse()?;
+//! let model = Model::new(bathymetry, &Source::Faults(vec![fault]), &Parameters::default())?;
+//!
+//! let mut solver = Solver::new(model, &Device::default_device()?)?;
+//! solver.advance(100)?;
+//! let window = solver.window()?;
+//! assert!(solver.read(Field::MaxHeight, window)?.iter().any(|height| *height > 1.0));
+//! # Ok::<(), keel_core::Error>(())
+//! ```
+
+mod gauges;
+mod grid;
+mod model;
+mod output;
+mod parameters;
+mod sea;
+mod solver;
+mod source;
+mod surfer;
+mod text;
+
+pub use gauges::{Gauge, GaugeList, GaugeSite, RejectedGauge};
+pub use grid::{Geometry, Grid, Window};
+pub use model::{Description, Model};
+pub use output::{Outputs, Progress, clock_time};
+pub use parameters::Parameters;
+pub use solver::{Field, GaugeResult, Series, Solver, Timings};
+pub use source::{Fault, ReferencePoint, Source};
+
+/// The Earth's radius in metres, as easyWave has it.
+const EARTH_RADIUS: f64 = 6_384_000.0;
+const GRAVITY: f64 = 9.81;
+/// The Earth's rotation in radians a second.
+const ROTATION: f64 = 7.29e-5;
+
+/// Returns [`keel_core::Error::InvalidData`] with a formatted message unless the condition holds.
+macro_rules! require_data {
+    ($condition:expr, $($message:tt)+) => {
+        match $condition {
+            true => {}
+            false => return Err(keel_core::Error::InvalidData(format!($($message)+))),
+        }
+    };
+}
+use require_data;
+
+/// For `map_err`: says where bad data came from.
+fn within(place: impl std::fmt::Display) -> impl FnOnce(keel_core::Error) -> keel_core::Error {
+    use keel_core::Error::InvalidData;
+    move |error| match error {
+        InvalidData(message) => InvalidData(format!("{place}: {message}")),
+        other => other,
+    }
+}

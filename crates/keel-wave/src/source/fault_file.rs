@@ -1,0 +1,104 @@
+//! easyWave's fault files: one rectangle a line, as keys and values.
+
+use std::collections::BTreeMap;
+use std::str::FromStr;
+
+use keel_core::{Error, Result};
+
+use super::{Fault, ReferencePoint};
+use crate::text::{self, Record};
+use crate::{require_data, within};
+
+/// Each key, and how many values follow it.
+const KEYS: [(&str, usize); 10] = [
+    ("location", 3),
+    ("strike", 1),
+    ("dip", 1),
+    ("rake", 1),
+    ("size", 2),
+    ("slip", 1),
+    ("mw", 1),
+    ("rigidity", 1),
+    ("refpos", 1),
+    ("adjust_depth", 0),
+];
+
+/// The faults, and a warning about the first word that was of no use.
+pub(super) fn parse(bytes: &[u8]) -> Result<(Vec<Fault>, Option<String>)> {
+    let (mut faults, mut warning) = (Vec::new(), None);
+    for record in text::records(bytes) {
+        let line = format_args!("line {}", record.line);
+        let (fault, ignored) = parse_record(&record).map_err(within(line))?;
+        warning = warning.or(ignored.map(|word| format!("{line}: ignored `{word}`")));
+        faults.push(fault);
+    }
+    require_data!(!faults.is_empty(), "the file holds no faults");
+    Ok((faults, warning))
+}
+
+impl FromStr for Fault {
+    type Err = Error;
+
+    fn from_str(line: &str) -> Result<Self> {
+        let (mut faults, _) = parse(line.as_bytes())?;
+        require_data!(faults.len() == 1, "expected one fault, but found {}", faults.len());
+        Ok(Self { line: None, ..faults.remove(0) })
+    }
+}
+
+fn parse_record(record: &Record<'_>) -> Result<(Fault, Option<String>)> {
+    let (mut found, mut ignored) = (BTreeMap::new(), None);
+    let mut rest = &record.words[..];
+    while let [word, after @ ..] = rest {
+        rest = after;
+        let lower = text::plain(word).to_lowercase();
+        let name = lower.trim_start_matches('-');
+        let (dashes, known) = (lower.len() - name.len(), KEYS.into_iter().find(|(key, _)| *key == name));
+        let Some((key, count)) = known.filter(|_| dashes == 1) else {
+            let looks_like_key = known.is_some() || (dashes > 0 && name.starts_with(char::is_alphabetic));
+            let keys = || KEYS.map(|(key, _)| key).join(", -");
+            require_data!(!looks_like_key, "`{}` is not a key; the keys are -{}", text::excerpt(word), keys());
+            ignored = ignored.or(Some(text::excerpt(word)));
+            continue;
+        };
+        require_data!(after.len() >= count, "-{key} needs {count} value(s)");
+        if found.contains_key(key) {
+            ignored = ignored.or(Some(format!("-{key}, given again")));
+        }
+        found.entry(key).or_insert(&after[..count]);
+        rest = &after[count..];
+    }
+
+    let optional = |key: &str, index: usize| {
+        found.get(key).map(|values| text::number(values[index], &format!("a value of -{key}"))).transpose()
+    };
+    let required = |key: &str, index: usize| {
+        optional(key, index)?.ok_or_else(|| Error::InvalidData(format!("the fault has no -{key}")))
+    };
+    let unless_zero = |key: &str, index: usize| optional(key, index).map(|value| value.filter(|v| *v != 0.0));
+    let (lon, lat, depth) = (required("location", 0)?, required("location", 1)?, required("location", 2)?);
+    let defaults = Fault::new(lon, lat, depth, optional("strike", 0)?, required("dip", 0)?, required("rake", 0)?);
+    let fault = Fault {
+        reference: found.get("refpos").map(|values| reference_point(values[0])).transpose()?.unwrap_or_default(),
+        length: unless_zero("size", 0)?,
+        width: unless_zero("size", 1)?,
+        slip: optional("slip", 0)?,
+        magnitude: unless_zero("mw", 0)?,
+        rigidity: optional("rigidity", 0)?.unwrap_or(defaults.rigidity),
+        adjust_depth: found.contains_key("adjust_depth"),
+        line: Some(record.line),
+        ..defaults
+    };
+    Ok((fault, ignored))
+}
+
+fn reference_point(word: &[u8]) -> Result<ReferencePoint> {
+    match &word.to_ascii_uppercase()[..] {
+        b"C" => Ok(ReferencePoint::Centre),
+        b"MT" => Ok(ReferencePoint::MidTop),
+        b"BT" => Ok(ReferencePoint::BeginTop),
+        b"MB" => Ok(ReferencePoint::MidBottom),
+        b"BB" => Ok(ReferencePoint::BeginBottom),
+        _ => Err(Error::InvalidData(format!("-refpos is `{}`, not C, MT, BT, MB or BB", text::excerpt(word)))),
+    }
+}

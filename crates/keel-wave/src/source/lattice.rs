@@ -1,0 +1,142 @@
+//! Uplift on nodes of its own, from which the sea's nodes are interpolated.
+
+use std::f64::consts::{FRAC_PI_2, TAU};
+use std::ops::Range;
+
+use keel_core::{Result, cpu};
+use rayon::prelude::*;
+
+use super::fault::Plane;
+use super::{Fault, okada};
+use crate::{Geometry, Grid, Window, require_data, surfer, within};
+
+/// A node this share of a cell outside the lattice still counts as inside.
+const EDGE_ALLOWANCE: f64 = 1e-6;
+/// Nodes that a thread sums all faults for at a time.
+const CHUNK: usize = 128;
+
+pub(super) struct Lattice {
+    pub geometry: Geometry,
+    uplift: Vec<f64>,
+}
+
+impl Lattice {
+    pub(super) fn of_grid(uplift: &Grid, sea: Geometry) -> Result<Self> {
+        uplift.check(2)?;
+        let Geometry { west, east, .. } = uplift.geometry;
+        let centre = (west + east) / 2.0;
+        let shift = (sea.wrap(centre) - centre).round();
+        let mut lattice = Self::zeroed(Geometry { west: west + shift, east: east + shift, ..uplift.geometry })?;
+        for (target, value) in lattice.uplift.iter_mut().zip(&uplift.values) {
+            *target = if *value < surfer::BLANK { (*value).into() } else { 0.0 };
+        }
+        Ok(lattice)
+    }
+
+    pub(super) fn of_faults(faults: &[Fault], sea: Geometry, lower_faults: bool) -> Result<Self> {
+        require_data!(!faults.is_empty(), "there are no faults");
+        let plane = |(index, fault): (usize, &Fault)| {
+            let place = std::fmt::from_fn(|f| match fault.line {
+                Some(line) => write!(f, "line {line}"),
+                None => write!(f, "fault {}", index + 1),
+            });
+            let plane = || {
+                require_data!(fault.strike.is_some() || faults.len() == 1, "only a lone fault may lack -strike");
+                fault.plane(sea.wrap(fault.lon), lower_faults)
+            };
+            plane().map_err(within(place))
+        };
+        let planes: Vec<Plane> = faults.iter().enumerate().map(plane).collect::<Result<_>>()?;
+        let geometry = surrounding(&planes, sea);
+        nodes_covered(geometry, sea)?;
+        let mut lattice = Self::zeroed(geometry)?;
+        lattice.uplift.par_chunks_mut(CHUNK).enumerate().for_each(|(chunk, sums)| {
+            let node = |offset: usize| chunk * CHUNK + offset;
+            let lons: [f64; CHUNK] = std::array::from_fn(|offset| geometry.lon(node(offset) % geometry.nx));
+            let lats: [f64; CHUNK] = std::array::from_fn(|offset| geometry.lat(node(offset) / geometry.nx));
+            okada::add_uplift(&planes, &lons, &lats, sums);
+        });
+        if faults[0].strike.is_none() {
+            lattice.make_round(&planes[0]);
+        }
+        Ok(lattice)
+    }
+
+    /// Drops small values, and returns the largest in size.
+    pub(super) fn cut_noise(&mut self, relative: f64, absolute: f64) -> f64 {
+        let peak = self.uplift.iter().fold(0.0, |peak, value| value.abs().max(peak));
+        if let Some(cut) = [relative * peak, absolute].into_iter().filter(|cut| *cut > 0.0).reduce(f64::min) {
+            self.uplift.iter_mut().filter(|value| value.abs() < cut).for_each(|value| *value = 0.0);
+        }
+        peak
+    }
+
+    /// Bilinear, at a point that [`nodes_covered`] admits.
+    pub(super) fn interpolate(&self, lon: f64, lat: f64) -> f64 {
+        let geometry = &self.geometry;
+        let locate = |cells: f64, count: usize| {
+            let cells = cells.clamp(0.0, (count - 1) as f64);
+            let index = (cells as usize).min(count - 2);
+            (index, cells - index as f64)
+        };
+        let (i, east) = locate((lon - geometry.west) / geometry.lon_step(), geometry.nx);
+        let (j, north) = locate((lat - geometry.south) / geometry.lat_step(), geometry.ny);
+        let along_row = |j: usize| {
+            let pair = &self.uplift[j * geometry.nx + i..];
+            (1.0 - east) * pair[0] + east * pair[1]
+        };
+        (1.0 - north) * along_row(j) + north * along_row(j + 1)
+    }
+
+    fn zeroed(geometry: Geometry) -> Result<Self> {
+        let purpose = format!("the uplift over {geometry}");
+        Ok(Self { geometry, uplift: cpu::try_vec(geometry.whole().len(), &purpose)? })
+    }
+
+    /// Replaces the uplift by a cosine hump around the reference point, scaled by its energy.
+    fn make_round(&mut self, plane: &Plane) {
+        const EQUATORIAL_RADIUS: f64 = 6_378_137.0;
+        let geometry = self.geometry;
+        let (dx, dy) = geometry.spacing();
+        let rows = self.uplift.chunks(geometry.nx).enumerate();
+        let squares = rows.map(|(j, row)| geometry.angle(j, 0.0).cos() * row.iter().map(|u| u * u).sum::<f64>());
+        let radius = plane.length / TAU.sqrt();
+        let amplitude = (squares.sum::<f64>() * dx * dy).sqrt() / (radius * FRAC_PI_2.sqrt());
+        let haversine = |degrees: f64| (degrees.to_radians() / 2.0).sin().powi(2);
+        self.uplift.par_chunks_mut(geometry.nx).enumerate().for_each(|(j, row)| {
+            let cosines = geometry.angle(j, 0.0).cos() * plane.lat.to_radians().cos();
+            for (i, uplift) in row.iter_mut().enumerate() {
+                let sum = haversine(geometry.lat(j) - plane.lat) + cosines * haversine(geometry.lon(i) - plane.lon);
+                let distance = 2.0 * EQUATORIAL_RADIUS * sum.sqrt().asin();
+                *uplift = if distance < radius { amplitude * (FRAC_PI_2 * distance / radius).cos() } else { 0.0 };
+            }
+        });
+    }
+}
+
+/// Whole degrees around all the planes, in cells of the sea's size.
+fn surrounding(planes: &[Plane], sea: Geometry) -> Geometry {
+    let axis = |coordinate: fn((f64, f64)) -> f64, step: f64| {
+        let values = || planes.iter().flat_map(Plane::surroundings).map(coordinate);
+        let first = values().fold(f64::INFINITY, f64::min).floor();
+        let extent = values().fold(f64::NEG_INFINITY, f64::max).ceil() - first;
+        let cells = (extent / step + 1e-10).floor().max(1.0);
+        ((cells + 1.0) as usize, first, first + cells * step)
+    };
+    let (nx, west, east) = axis(|corner| corner.0, sea.lon_step());
+    let (ny, south, north) = axis(|corner| corner.1, sea.lat_step());
+    Geometry { nx, ny, west, east, south, north }
+}
+
+/// The sea's nodes that lie in the lattice's closed rectangle. It is an error if there are none.
+pub(super) fn nodes_covered(lattice: Geometry, sea: Geometry) -> Result<Window> {
+    let axis = |low: f64, high: f64, cell: f64, origin: f64, step: f64| -> Range<usize> {
+        let first = ((low - EDGE_ALLOWANCE * cell - origin) / step).ceil();
+        first as usize..(((high + EDGE_ALLOWANCE * cell - origin) / step).floor() + 1.0) as usize
+    };
+    let columns = axis(lattice.west, lattice.east, lattice.lon_step(), sea.west, sea.lon_step());
+    let rows = axis(lattice.south, lattice.north, lattice.lat_step(), sea.south, sea.lat_step());
+    let window = Window::new(columns, rows).intersection(sea.whole());
+    require_data!(!window.is_empty(), "Zero initial displacement: the source ({lattice}) is outside the grid ({sea})");
+    Ok(window)
+}

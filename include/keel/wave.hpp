@@ -1,0 +1,97 @@
+// The tsunami solver. Include <keel.hpp> rather than this file.
+#ifndef KEEL_WAVE_HPP
+#define KEEL_WAVE_HPP
+
+#include "core.hpp"
+
+namespace keel {
+
+/// keel_wave_options, starting with easyWave's defaults.
+struct WaveOptions : keel_wave_options {
+    WaveOptions() { check(keel_wave_options_init(this, sizeof(keel_wave_options))); }
+};
+
+/// keel_wave_outputs, starting with easyWave's defaults.
+struct WaveOutputs : keel_wave_outputs {
+    WaveOutputs() { check(keel_wave_outputs_init(this, sizeof(keel_wave_outputs))); }
+};
+
+/// One gauge's samples: seconds, and heights times the gauge's factor.
+struct WaveSeries {
+    std::vector<double> times;
+    std::vector<float> heights;
+};
+
+/// A tsunami simulation. keel.h describes each call.
+class Wave {
+public:
+    /// An empty `gauge_path` means no gauges.
+    static Wave from_files(const std::string& grid_path, const std::string& source_path,
+                           const std::string& gauge_path = "", const WaveOptions& options = WaveOptions()) {
+        return Wave(detail::get<keel_wave*>(keel_wave_create_from_files, grid_path.c_str(), source_path.c_str(),
+                                            gauge_path.empty() ? nullptr : gauge_path.c_str(), &options));
+    }
+
+    static Wave from_arrays(const keel_wave_grid& grid, const std::vector<float>& elevations,
+                            const keel_wave_grid& uplift_grid, const std::vector<float>& uplift,
+                            const std::vector<keel_wave_site>& sites = {}, const WaveOptions& options = WaveOptions()) {
+        return Wave(detail::get<keel_wave*>(keel_wave_create_from_arrays, &grid, values_of(grid, elevations), &uplift_grid,
+                                            values_of(uplift_grid, uplift), sites.data(), sites.size(), &options));
+    }
+
+    void advance(std::uint64_t steps) { check(keel_wave_advance(get(), steps)); }
+    void synchronize() { check(keel_wave_synchronize(get())); }
+    /// Steps up to the time `seconds`, and writes easyWave's files.
+    void run(double seconds, const WaveOutputs& outputs = WaveOutputs()) { check(keel_wave_run(get(), seconds, &outputs)); }
+
+    keel_wave_info info() const { return detail::get_sized<keel_wave_info>(keel_wave_get_info, get()); }
+    keel_wave_window window() { return detail::get<keel_wave_window>(keel_wave_get_window, get()); }
+    keel_wave_timings timings() { return detail::get_sized<keel_wave_timings>(keel_wave_get_timings, get()); }
+    keel_wave_gauge gauge(std::size_t index) { return detail::get_sized<keel_wave_gauge>(keel_wave_get_gauge, get(), index); }
+
+    std::vector<float> read(keel_wave_field field, const keel_wave_window& window) {
+        // A window off the grid is refused before any room is needed.
+        const keel_wave_grid grid = info().grid;
+        std::vector<float> values(std::min(window.nx, grid.nx) * std::min(window.ny, grid.ny));
+        check(keel_wave_read_field(get(), field, &window, values.data(), values.size()));
+        return values;
+    }
+
+    /// The whole grid.
+    std::vector<float> read(keel_wave_field field) {
+        const keel_wave_grid grid = info().grid;
+        return read(field, keel_wave_window{0, 0, grid.nx, grid.ny});
+    }
+
+    WaveSeries series(std::size_t gauge) {
+        const std::size_t count = detail::get<std::size_t>(keel_wave_read_series, get(), gauge, nullptr, nullptr, 0);
+        WaveSeries series{std::vector<double>(count), std::vector<float>(count)};
+        detail::get<std::size_t>(keel_wave_read_series, get(), gauge, series.times.data(), series.heights.data(), count);
+        return series;
+    }
+
+    std::vector<std::string> warnings() const {
+        std::vector<std::string> texts(info().warnings);
+        for (std::size_t n = 0; n < texts.size(); ++n) texts[n] = detail::get<const char*>(keel_wave_get_warning, get(), n);
+        return texts;
+    }
+
+    keel_wave* get() const noexcept { return handle_.get(); }
+
+private:
+    explicit Wave(keel_wave* owned) : handle_(owned) {}
+
+    static const float* values_of(const keel_wave_grid& grid, const std::vector<float>& values) {
+        if (grid.nx == 0 || values.size() % grid.nx != 0 || values.size() / grid.nx != grid.ny) {
+            throw Error(KEEL_ERROR_INVALID_ARGUMENT, std::to_string(values.size()) + " values do not fill a grid of " +
+                                                         std::to_string(grid.nx) + " x " + std::to_string(grid.ny));
+        }
+        return values.data();
+    }
+
+    detail::Handle<keel_wave, keel_wave_free> handle_;
+};
+
+}  // namespace keel
+
+#endif

@@ -1,0 +1,358 @@
+// Several time steps in one pass over memory.
+//
+// A block holds a tile of 128 x 64 nodes in registers. Each step spoils one more ring of the tile,
+// so only the part inside the halo is stored. Neighbours along x come by shuffle, and along y
+// through shared memory. Blocks work through the list of awake tiles, fetching the next while they
+// step the present one, and a tile wakes its neighbours when the wave comes within their halo.
+#include <cuda_pipeline_primitives.h>
+
+#include "patch.cuh"
+
+namespace {
+
+constexpr int LOADED_FIELDS = 4;  // h, m, n and depth
+
+// A row that each warp hands to a neighbour. The outermost warps read slots that nobody writes,
+// which spoils only the tile's outer ring.
+struct Handover {
+    Quad slots[LANES + THREADS + LANES];
+    __device__ Quad& own(int thread) { return slots[LANES + thread]; }
+    __device__ Quad from_south(int thread) const { return slots[thread]; }
+    __device__ Quad from_north(int thread) const { return slots[2 * LANES + thread]; }
+};
+
+struct Exchange {
+    Handover top_n, bottom_h, bottom_m_sums, bottom_depth;
+};
+
+// The next tile, on its way from global memory. A thread touches only its own slots.
+using Stage = Quad[LOADED_FIELDS][ROWS][THREADS];
+
+__device__ inline int lane() { return threadIdx.x % LANES; }
+__device__ inline int warp() { return threadIdx.x / LANES; }
+
+__device__ inline int2 tile_origin(const Pass& pass, int2 tile) {
+    return {tile.x * (TILE_WIDTH - 2 * pass.halo) - pass.halo, tile.y * (TILE_HEIGHT - 2 * pass.halo) - pass.halo};
+}
+
+__device__ inline uint32_t tile_number(const Pass& pass, int2 tile) { return tile.y * pass.tiles_x + tile.x; }
+
+__device__ inline bool in_grid(const Pass& pass, int x, int y) {
+    return uint32_t(x) < uint32_t(pass.nx) && uint32_t(y) < uint32_t(pass.ny);
+}
+
+__device__ inline uint32_t quad_at(const Pass& pass, int x, int y) { return y * pass.stride + (x >> 2); }
+
+__device__ inline Quad load(const Quad* address) {
+    const float4 value = __ldcg(reinterpret_cast<const float4*>(address));
+    return {value.x, value.y, value.z, value.w};
+}
+
+__device__ inline void store(Quad* address, const Quad& value) {
+    __stcg(reinterpret_cast<float4*>(address), make_float4(value[0], value[1], value[2], value[3]));
+}
+
+__device__ inline void prefetch(const void* address) { asm volatile("prefetch.global.L2 [%0];" ::"l"(address)); }
+
+// Starts fetching a tile: into the stage if there is one, and otherwise into the L2 cache.
+template <bool STAGED>
+__device__ inline void request(const Pass& pass, int2 tile, Stage& stage) {
+    const int2 origin = tile_origin(pass, tile);
+    const int x = origin.x + lane() * COLS, y = origin.y + warp() * ROWS;
+    EACH_ROW if (in_grid(pass, x, y + r)) {
+#pragma unroll
+        for (int field = 0; field < LOADED_FIELDS; ++field) {
+            const Quad* source = pass.from[field] + quad_at(pass, x, y + r);
+            if constexpr (STAGED) {
+                __pipeline_memcpy_async(&stage[field][r][threadIdx.x], source, sizeof(Quad));
+            } else {
+                prefetch(source);
+            }
+        }
+    }
+    if constexpr (STAGED) __pipeline_commit();
+}
+
+// Takes the requested tile. Outside the grid there is only land.
+template <bool STAGED>
+__device__ inline void receive(const Pass& pass, Patch& p, Quad (&depth)[ROWS], const Stage& stage, bool is_interior) {
+    if constexpr (STAGED) __pipeline_wait_prior(0);
+    EACH_ROW {
+        const uint32_t quad = is_interior || in_grid(pass, p.x, p.y + r) ? quad_at(pass, p.x, p.y + r) : 0;
+        const auto take = [&](int field) { return STAGED ? stage[field][r][threadIdx.x] : load(pass.from[field] + quad); };
+        p.h[r] = take(0), p.m[r] = take(1), p.n[r] = take(2), depth[r] = take(3);
+    }
+    if (is_interior) return;
+    EACH_ROW if (!in_grid(pass, p.x, p.y + r)) {
+        p.h[r] = p.m[r] = p.n[r] = {};
+        EACH_COL depth[r][c] = -INFINITY;
+    }
+}
+
+// The nodes that need more than the plain scheme. For most threads there are none.
+struct Watch {
+    Nodes awaiting;  // no arrival yet
+    Nodes outside;   // not known to be in the window
+    Nodes edges;
+    GaugePatch gauges;
+    Nodes reached;  // found in this pass to belong in the window
+
+    __device__ bool any() const { return awaiting | outside | edges | gauges.nodes; }
+};
+
+__device__ inline Nodes exceeding(const Patch& p, Nodes candidates, float height) {
+    Nodes found = 0;
+    EACH_NODE if (fabsf(p.h[r][c]) > height) found |= node(r, c);
+    return found & candidates;
+}
+
+__device__ inline void cut_small_heights(const Pass& pass, Patch& p) {
+    EACH_NODE p.h[r][c] = fabsf(p.h[r][c]) < pass.constants.zero_height ? 0.0f : p.h[r][c];
+}
+
+// Finishes a step's heights for a warp that has watched nodes.
+__device__ inline void finish_watched(const Pass& pass, Patch& p, Watch& watch, int step, const float (&west)[ROWS],
+                                      const Quad& south) {
+    if (watch.awaiting) {
+        Nodes arrived = exceeding(p, watch.awaiting, pass.constants.arrival_height);
+        watch.awaiting &= ~arrived;
+        watch.reached |= arrived;
+        for (; arrived; arrived &= arrived - 1) {
+            const uint32_t index = __ffs(arrived) - 1, quad = quad_at(pass, p.x, p.y + index / COLS);
+            pass.arrival[uint64_t(quad) * COLS + index % COLS] = pass.first_step + step + 1;
+        }
+    }
+    cut_small_heights(pass, p);
+    if (watch.outside) watch.reached |= exceeding(p, watch.outside, pass.constants.window_height);
+    if (watch.edges) open_edges(pass, p, west, south);
+    if (watch.gauges.nodes && (pass.sampled_steps >> step & 1)) {
+        const int64_t row = __popc(pass.sampled_steps & ((1u << step) - 1));
+        float* slot = pass.samples + row * pass.slots + opaque(watch.gauges.first_slot);
+        for (Nodes left = watch.gauges.nodes; left; left &= left - 1) {
+            float height = 0.0f;
+            EACH_NODE if ((left & -left) == node(r, c)) height = p.h[r][c];
+            *slot++ = height;
+        }
+    }
+}
+
+template <bool CORIOLIS>
+__device__ inline void run_steps(const Pass& pass, Patch& p, Watch& watch, const RowCoefficients (&rows)[ROWS],
+                                 Exchange& exchange) {
+    const int thread = __shfl_sync(ALL_LANES, threadIdx.x, lane());  // a register, not a slow special one
+    const bool is_watched = __any_sync(ALL_LANES, watch.any());
+    // The Coriolis force acts on open faces of interior nodes.
+    Nodes turning_m = 0, turning_n = 0;
+    if constexpr (CORIOLIS) {
+        EACH_NODE {
+            if (p.m_gain[r][c] > 0.0f) turning_m |= node(r, c);
+            if (p.n_gain[r][c] > 0.0f) turning_n |= node(r, c);
+        }
+        turning_m &= ~watch.edges, turning_n &= ~watch.edges;
+    }
+#pragma unroll 1
+    for (int step = 0; step < pass.steps; ++step) {
+        const Quad south = exchange.top_n.from_south(thread);
+        float west[ROWS];
+        EACH_ROW west[r] = from_west(p.m[r][COLS - 1]);
+        EACH_NODE {
+            const float h = fmaf(rows[r].mass_east, p.m_west(r, c, west) - p.m[r][c], p.h[r][c]);
+            p.h[r][c] = fmaf(rows[r].mass_south, p.n_south(r, c, south), fmaf(-pass.constants.mass_north, p.n[r][c], h));
+        }
+        if (is_watched) {
+            finish_watched(pass, p, watch, step, west, south);
+        } else {
+            cut_small_heights(pass, p);
+        }
+        exchange.bottom_h.own(thread) = p.h[0];
+
+        EACH_ROW {
+            const float east = from_east(p.h[r][0]);
+            EACH_COL p.m[r][c] = fmaf(p.m_gain[r][c], p.h[r][c] - (c + 1 < COLS ? p.h[r][c + 1] : east), p.m[r][c]);
+            if constexpr (CORIOLIS) {
+                float sums[COLS + 1];
+                EACH_COL sums[c] = p.n[r][c] + p.n_south(r, c, south);
+                sums[COLS] = from_east(sums[0]);
+                EACH_COL if (turning_m & node(r, c)) p.m[r][c] = fmaf(rows[r].coriolis_east, sums[c] + sums[c + 1], p.m[r][c]);
+            }
+        }
+        const auto m_sums = [&](int r) {
+            const float west = from_west(p.m[r][COLS - 1]);
+            Quad sums;
+            EACH_COL sums[c] = p.m[r][c] + (c ? p.m[r][c - 1] : west);
+            return sums;
+        };
+        Quad sums;
+        if constexpr (CORIOLIS) exchange.bottom_m_sums.own(thread) = sums = m_sums(0);
+        __syncthreads();
+
+        const Quad north = exchange.bottom_h.from_north(thread);
+        EACH_ROW {
+            const Quad& next = r + 1 < ROWS ? p.h[r + 1] : north;
+            EACH_COL p.n[r][c] = fmaf(p.n_gain[r][c], p.h[r][c] - next[c], p.n[r][c]);
+            if constexpr (CORIOLIS) {
+                const Quad next_sums = r + 1 < ROWS ? m_sums(r + 1) : exchange.bottom_m_sums.from_north(thread);
+                EACH_COL if (turning_n & node(r, c)) p.n[r][c] = fmaf(rows[r].coriolis_north, sums[c] + next_sums[c], p.n[r][c]);
+                sums = next_sums;
+            }
+        }
+        exchange.top_n.own(thread) = p.n[ROWS - 1];
+        EACH_NODE p.peak[r][c] = fmaxf(p.peak[r][c], p.h[r][c]);
+        __syncthreads();
+    }
+}
+
+__device__ inline void widen_window(const Pass& pass, const Patch& p, Nodes reached) {
+    const int4 box = __ldcg(reinterpret_cast<const int4*>(pass.status));
+    reached &= ~p.inside(box.x, box.y + 1, box.z, box.w + 1);
+    if (!reached) return;
+    Nodes cols = 0;
+    EACH_ROW cols |= reached >> r * COLS & FIRST_ROW;
+    atomicMin(&pass.status->west, p.x + __ffs(cols) - 1);
+    atomicMax(&pass.status->east, p.x + 31 - __clz(cols));
+    atomicMin(&pass.status->south, p.y + (__ffs(reached) - 1) / COLS);
+    atomicMax(&pass.status->north, p.y + (31 - __clz(reached)) / COLS);
+}
+
+// Each of a warp's first nine lanes looks after one tile of the 3 x 3 around this one.
+struct Neighbour {
+    int2 tile;
+    uint32_t lanes_in_its_halo;  // 0 unless it is asleep
+
+    __device__ Neighbour(const Pass& pass, int2 centre) : lanes_in_its_halo(0) {
+        const int dx = lane() % 3 - 1, dy = lane() / 3 - 1, reach = 2 * pass.halo;
+        tile = {centre.x + dx, centre.y + dy};
+        const bool rows_are_near = dy == 0 || (dy < 0 ? warp() * ROWS < reach : (warp() + 1) * ROWS > TILE_HEIGHT - reach);
+        if (dy > 1 || !rows_are_near || uint32_t(tile.x) >= uint32_t(pass.tiles_x) ||
+            uint32_t(tile.y) >= uint32_t(pass.tiles_y)) return;
+        const uint32_t first_lanes = (1u << reach / COLS) - 1;
+        if (__ldcg(pass.asleep + tile_number(pass, tile))) lanes_in_its_halo = dx == 0 ? ALL_LANES : dx < 0 ? first_lanes : __brev(first_lanes);
+    }
+
+    __device__ void wake_if_near(const Pass& pass, uint32_t moving_lanes) const {
+        if (!(moving_lanes & lanes_in_its_halo) || !atomicExch(pass.asleep + tile_number(pass, tile), 0)) return;
+        const uint32_t position = atomicAdd(&pass.status->listed, 1);
+        pass.awake[position] = tile;
+        atomicMax(&pass.status->ready[pass.parity ^ 1], position + 1);
+    }
+};
+
+__device__ inline void store_tile(const Pass& pass, Patch& p, int2 tile, Nodes owned, const Watch& watch) {
+    const uint32_t first = quad_at(pass, opaque(p.x), opaque(p.y));
+    Quad highest[ROWS] = {};
+    EACH_ROW if (owned & node(r, 0)) highest[r] = load(pass.max_height + (first + r * pass.stride));
+    const Neighbour neighbour(pass, tile);
+
+    uint32_t moving = 0;
+    bool is_sane = true;
+    EACH_ROW if (owned & node(r, 0)) {
+        const uint32_t offset = first + r * pass.stride;
+        store(pass.to[0] + offset, p.h[r]), store(pass.to[1] + offset, p.m[r]), store(pass.to[2] + offset, p.n[r]);
+        EACH_COL {
+            moving |= __float_as_uint(p.h[r][c]) | __float_as_uint(p.m[r][c]) | __float_as_uint(p.n[r][c]);
+            is_sane &= fabsf(p.h[r][c]) <= pass.constants.height_limit;
+        }
+    }
+    if (watch.edges) EACH_NODE if (watch.edges & node(r, c)) p.peak[r][c] = 0.0f;
+    EACH_ROW if (owned & node(r, 0)) {
+        bool has_risen = false;
+        EACH_COL has_risen |= p.peak[r][c] > highest[r][c];
+        if (!has_risen) continue;
+        EACH_COL {
+            if (p.peak[r][c] > highest[r][c]) highest[r][c] = p.peak[r][c];
+            is_sane &= p.peak[r][c] <= pass.constants.height_limit;
+        }
+        store(pass.max_height + (first + r * pass.stride), highest[r]);
+    }
+    if (!is_sane) pass.status->blown_up = 1;
+    if (watch.reached) widen_window(pass, p, watch.reached);
+    neighbour.wake_if_near(pass, __ballot_sync(ALL_LANES, moving != 0));
+}
+
+template <bool CORIOLIS, bool STAGED>
+__device__ inline void advance(const Pass& pass) {
+    extern __shared__ Quad shared[];
+    Exchange& exchange = *reinterpret_cast<Exchange*>(shared);
+    Stage& stage = *reinterpret_cast<Stage*>(&exchange + 1);
+#if __CUDA_ARCH__ >= 900
+    asm volatile("griddepcontrol.wait;" ::: "memory");
+    asm volatile("griddepcontrol.launch_dependents;");
+#endif
+    const uint32_t count = __ldcg(&pass.status->ready[pass.parity]);
+    if (blockIdx.x == 0 && threadIdx.x == 0) {
+        atomicMax(&pass.status->ready[pass.parity ^ 1], count);
+        pass.status->tile_steps += uint64_t(count) * pass.steps;
+    }
+    if (blockIdx.x >= count) return;
+    // Odd passes go backwards, and so begin with the tiles that are still in the L2 cache.
+    const auto listed = [&](uint32_t turn) { return __ldcg(pass.awake + (pass.parity ? count - 1 - turn : turn)); };
+    int2 tile = listed(blockIdx.x);
+    if constexpr (STAGED) request<STAGED>(pass, tile, stage);
+
+    for (uint32_t turn = blockIdx.x; turn < count; turn += gridDim.x) {
+        const bool has_next = turn + gridDim.x < count;
+        const int2 next_tile = has_next ? listed(turn + gridDim.x) : tile;
+        const auto settled = [&] { return pass.settled + uint64_t(tile_number(pass, tile)) * THREADS + threadIdx.x; };
+        const Nodes was_settled = __ldcg(settled());
+        const int32_t gauge_table = __ldg(pass.gauge_table_of_tile + tile_number(pass, tile));
+        const int4 box = __ldcg(reinterpret_cast<const int4*>(pass.status));
+
+        Patch p;
+        const int2 origin = tile_origin(pass, tile), end = {origin.x + TILE_WIDTH, origin.y + TILE_HEIGHT};
+        const bool is_interior = origin.x > 0 && origin.y > 0 && end.x < pass.nx && end.y < pass.ny;
+        p.x = origin.x + lane() * COLS, p.y = origin.y + warp() * ROWS;
+        RowCoefficients rows[ROWS];
+        EACH_ROW rows[r] = (pass.rows + p.y)[r];
+        Quad depth[ROWS];
+        receive<STAGED>(pass, p, depth, stage, is_interior);
+        exchange.top_n.own(threadIdx.x) = p.n[ROWS - 1];
+        exchange.bottom_depth.own(threadIdx.x) = depth[0];
+        __syncthreads();
+        if (has_next) request<STAGED>(pass, next_tile, stage);
+
+        const Nodes owned = p.inside(origin.x + pass.halo, min(end.x - pass.halo, pass.nx), origin.y + pass.halo,
+                                     min(end.y - pass.halo, pass.ny));
+        Watch watch = {};
+        if (!is_interior) watch.edges = p.inside(0, pass.nx, 0, pass.ny) & ~p.inside(1, pass.nx - 1, 1, pass.ny - 1);
+        if (origin.x < box.x || end.x > box.y || origin.y < box.z || end.y > box.w) {
+            watch.outside = owned & ~watch.edges & ~p.inside(box.x, box.y + 1, box.z, box.w + 1);
+        }
+        if (pass.constants.arrival_height < INFINITY) watch.awaiting = owned & ~watch.edges & ~was_settled;
+        if (gauge_table >= 0) watch.gauges = pass.gauge_tables[uint64_t(gauge_table) * THREADS + threadIdx.x];
+        const bool was_awaiting = watch.awaiting;
+        if (watch.awaiting | watch.outside) {
+            Nodes wet = 0;
+            EACH_NODE if (depth[r][c] > 0.0f) wet |= node(r, c);
+            watch.awaiting &= wet, watch.outside &= wet;
+        }
+
+        const Quad depth_above = exchange.bottom_depth.from_north(threadIdx.x);
+        EACH_ROW {
+            if (owned & node(r, 0)) prefetch(pass.max_height + quad_at(pass, p.x, p.y + r));
+            const float east = from_east(depth[r][0]);
+            const Quad& north = r + 1 < ROWS ? depth[r + 1] : depth_above;
+            EACH_COL {
+                p.m_gain[r][c] = rows[r].flux_east * fmaxf(depth[r][c] + (c + 1 < COLS ? depth[r][c + 1] : east), 0.0f);
+                p.n_gain[r][c] = pass.constants.flux_north * fmaxf(depth[r][c] + north[c], 0.0f);
+                p.peak[r][c] = 0.0f;
+            }
+        }
+
+        run_steps<CORIOLIS>(pass, p, watch, rows, exchange);
+        if (was_awaiting) *settled() = ~watch.awaiting;
+        store_tile(pass, p, tile, owned, watch);
+        tile = next_tile;
+    }
+}
+
+}  // namespace
+
+#define KERNEL(name, coriolis, staged)                                                                  \
+    extern "C" __global__ void __launch_bounds__(THREADS, 1) name(const __grid_constant__ Pass pass) { \
+        advance<coriolis, staged>(pass);                                                                \
+    }
+
+KERNEL(advance_plain, false, false)
+KERNEL(advance_coriolis, true, false)
+KERNEL(advance_plain_staged, false, true)
+KERNEL(advance_coriolis_staged, true, true)
