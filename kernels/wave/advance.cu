@@ -1,16 +1,12 @@
 // Several time steps in one pass over memory.
 //
-// A block holds a tile of 128 x 64 nodes in registers. Each step spoils one more ring of the tile,
+// A block holds a tile of 128 x 60 nodes in registers. Each step spoils one more ring of the tile,
 // so only the part inside the halo is stored. Neighbours along x come by shuffle, and along y
-// through shared memory. Blocks work through the list of awake tiles, fetching the next while they
-// step the present one, and a tile wakes its neighbours when the wave comes within their halo.
-#include <cuda_pipeline_primitives.h>
-
+// through shared memory. Blocks work through the list of awake tiles, prefetching the next while
+// they step the present one, and a tile wakes its neighbours when the wave comes within their halo.
 #include "patch.cuh"
 
 namespace {
-
-constexpr int LOADED_FIELDS = 4;  // h, m, n and depth
 
 // A row that each warp hands to a neighbour. The outermost warps read slots that nobody writes,
 // which spoils only the tile's outer ring.
@@ -25,14 +21,11 @@ struct Exchange {
     Handover top_n, bottom_h, bottom_m_sums, bottom_depth;
 };
 
-// The next tile, on its way from global memory. A thread touches only its own slots.
-using Stage = Quad[LOADED_FIELDS][ROWS][THREADS];
-
 __device__ inline int lane() { return threadIdx.x % LANES; }
 __device__ inline int warp() { return threadIdx.x / LANES; }
 
-__device__ inline int2 tile_origin(const Pass& pass, int2 tile) {
-    return {tile.x * (TILE_WIDTH - 2 * pass.halo) - pass.halo, tile.y * (TILE_HEIGHT - 2 * pass.halo) - pass.halo};
+__device__ inline int2 tile_origin(int2 tile) {
+    return {tile.x * (TILE_WIDTH - 2 * HALO) - HALO, tile.y * (TILE_HEIGHT - 2 * HALO) - HALO};
 }
 
 __device__ inline uint32_t tile_number(const Pass& pass, int2 tile) { return tile.y * pass.tiles_x + tile.x; }
@@ -54,33 +47,21 @@ __device__ inline void store(Quad* address, const Quad& value) {
 
 __device__ inline void prefetch(const void* address) { asm volatile("prefetch.global.L2 [%0];" ::"l"(address)); }
 
-// Starts fetching a tile: into the stage if there is one, and otherwise into the L2 cache.
-template <bool STAGED>
-__device__ inline void request(const Pass& pass, int2 tile, Stage& stage) {
-    const int2 origin = tile_origin(pass, tile);
+__device__ inline void prefetch_tile(const Pass& pass, int2 tile) {
+    const int2 origin = tile_origin(tile);
     const int x = origin.x + lane() * COLS, y = origin.y + warp() * ROWS;
     EACH_ROW if (in_grid(pass, x, y + r)) {
 #pragma unroll
-        for (int field = 0; field < LOADED_FIELDS; ++field) {
-            const Quad* source = pass.from[field] + quad_at(pass, x, y + r);
-            if constexpr (STAGED) {
-                __pipeline_memcpy_async(&stage[field][r][threadIdx.x], source, sizeof(Quad));
-            } else {
-                prefetch(source);
-            }
-        }
+        for (const Quad* field : pass.from) prefetch(field + quad_at(pass, x, y + r));
     }
-    if constexpr (STAGED) __pipeline_commit();
 }
 
-// Takes the requested tile. Outside the grid there is only land.
-template <bool STAGED>
-__device__ inline void receive(const Pass& pass, Patch& p, Quad (&depth)[ROWS], const Stage& stage, bool is_interior) {
-    if constexpr (STAGED) __pipeline_wait_prior(0);
+// Outside the grid there is only land.
+__device__ inline void load_patch(const Pass& pass, Patch& p, Quad (&depth)[ROWS], bool is_interior) {
     EACH_ROW {
         const uint32_t quad = is_interior || in_grid(pass, p.x, p.y + r) ? quad_at(pass, p.x, p.y + r) : 0;
-        const auto take = [&](int field) { return STAGED ? stage[field][r][threadIdx.x] : load(pass.from[field] + quad); };
-        p.h[r] = take(0), p.m[r] = take(1), p.n[r] = take(2), depth[r] = take(3);
+        p.h[r] = load(pass.from[0] + quad), p.m[r] = load(pass.from[1] + quad), p.n[r] = load(pass.from[2] + quad);
+        depth[r] = load(pass.from[3] + quad);
     }
     if (is_interior) return;
     EACH_ROW if (!in_grid(pass, p.x, p.y + r)) {
@@ -139,7 +120,7 @@ __device__ inline void finish_watched(const Pass& pass, Patch& p, Watch& watch, 
 template <bool CORIOLIS>
 __device__ inline void run_steps(const Pass& pass, Patch& p, Watch& watch, const RowCoefficients (&rows)[ROWS],
                                  Exchange& exchange) {
-    const int thread = __shfl_sync(ALL_LANES, threadIdx.x, lane());  // a register, not a slow special one
+    const int thread = __shfl_sync(ALL_LANES, threadIdx.x, lane());  // so that it stays in a register
     const bool is_watched = __any_sync(ALL_LANES, watch.any());
     // The Coriolis force acts on open faces of interior nodes.
     Nodes turning_m = 0, turning_n = 0;
@@ -220,7 +201,7 @@ struct Neighbour {
     uint32_t lanes_in_its_halo;  // 0 unless it is asleep
 
     __device__ Neighbour(const Pass& pass, int2 centre) : lanes_in_its_halo(0) {
-        const int dx = lane() % 3 - 1, dy = lane() / 3 - 1, reach = 2 * pass.halo;
+        const int dx = lane() % 3 - 1, dy = lane() / 3 - 1, reach = 2 * HALO;
         tile = {centre.x + dx, centre.y + dy};
         const bool rows_are_near = dy == 0 || (dy < 0 ? warp() * ROWS < reach : (warp() + 1) * ROWS > TILE_HEIGHT - reach);
         if (dy > 1 || !rows_are_near || uint32_t(tile.x) >= uint32_t(pass.tiles_x) ||
@@ -269,11 +250,9 @@ __device__ inline void store_tile(const Pass& pass, Patch& p, int2 tile, Nodes o
     neighbour.wake_if_near(pass, __ballot_sync(ALL_LANES, moving != 0));
 }
 
-template <bool CORIOLIS, bool STAGED>
+template <bool CORIOLIS>
 __device__ inline void advance(const Pass& pass) {
-    extern __shared__ Quad shared[];
-    Exchange& exchange = *reinterpret_cast<Exchange*>(shared);
-    Stage& stage = *reinterpret_cast<Stage*>(&exchange + 1);
+    __shared__ Exchange exchange;
 #if __CUDA_ARCH__ >= 900
     asm volatile("griddepcontrol.wait;" ::: "memory");
     asm volatile("griddepcontrol.launch_dependents;");
@@ -287,7 +266,6 @@ __device__ inline void advance(const Pass& pass) {
     // Odd passes go backwards, and so begin with the tiles that are still in the L2 cache.
     const auto listed = [&](uint32_t turn) { return __ldcg(pass.awake + (pass.parity ? count - 1 - turn : turn)); };
     int2 tile = listed(blockIdx.x);
-    if constexpr (STAGED) request<STAGED>(pass, tile, stage);
 
     for (uint32_t turn = blockIdx.x; turn < count; turn += gridDim.x) {
         const bool has_next = turn + gridDim.x < count;
@@ -298,20 +276,20 @@ __device__ inline void advance(const Pass& pass) {
         const int4 box = __ldcg(reinterpret_cast<const int4*>(pass.status));
 
         Patch p;
-        const int2 origin = tile_origin(pass, tile), end = {origin.x + TILE_WIDTH, origin.y + TILE_HEIGHT};
+        const int2 origin = tile_origin(tile), end = {origin.x + TILE_WIDTH, origin.y + TILE_HEIGHT};
         const bool is_interior = origin.x > 0 && origin.y > 0 && end.x < pass.nx && end.y < pass.ny;
         p.x = origin.x + lane() * COLS, p.y = origin.y + warp() * ROWS;
         RowCoefficients rows[ROWS];
         EACH_ROW rows[r] = (pass.rows + p.y)[r];
         Quad depth[ROWS];
-        receive<STAGED>(pass, p, depth, stage, is_interior);
+        load_patch(pass, p, depth, is_interior);
         exchange.top_n.own(threadIdx.x) = p.n[ROWS - 1];
         exchange.bottom_depth.own(threadIdx.x) = depth[0];
         __syncthreads();
-        if (has_next) request<STAGED>(pass, next_tile, stage);
+        if (has_next) prefetch_tile(pass, next_tile);
 
-        const Nodes owned = p.inside(origin.x + pass.halo, min(end.x - pass.halo, pass.nx), origin.y + pass.halo,
-                                     min(end.y - pass.halo, pass.ny));
+        const Nodes owned = p.inside(origin.x + HALO, min(end.x - HALO, pass.nx), origin.y + HALO,
+                                     min(end.y - HALO, pass.ny));
         Watch watch = {};
         if (!is_interior) watch.edges = p.inside(0, pass.nx, 0, pass.ny) & ~p.inside(1, pass.nx - 1, 1, pass.ny - 1);
         if (origin.x < box.x || end.x > box.y || origin.y < box.z || end.y > box.w) {
@@ -347,12 +325,10 @@ __device__ inline void advance(const Pass& pass) {
 
 }  // namespace
 
-#define KERNEL(name, coriolis, staged)                                                                  \
-    extern "C" __global__ void __launch_bounds__(THREADS, 1) name(const __grid_constant__ Pass pass) { \
-        advance<coriolis, staged>(pass);                                                                \
-    }
+extern "C" __global__ void __launch_bounds__(THREADS, 1) advance_plain(const __grid_constant__ Pass pass) {
+    advance<false>(pass);
+}
 
-KERNEL(advance_plain, false, false)
-KERNEL(advance_coriolis, true, false)
-KERNEL(advance_plain_staged, false, true)
-KERNEL(advance_coriolis_staged, true, true)
+extern "C" __global__ void __launch_bounds__(THREADS, 1) advance_coriolis(const __grid_constant__ Pass pass) {
+    advance<true>(pass);
+}

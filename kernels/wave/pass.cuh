@@ -59,7 +59,6 @@ struct Pass {
     uint32_t stride;  // in quads, whose 32-bit index reaches 2^34 nodes
     int32_t nx, ny;
     int32_t tiles_x, tiles_y;
-    int32_t halo;
     int32_t steps;
     uint32_t first_step;
     uint32_t sampled_steps;  // bit s: the gauges are sampled after step s of this pass

@@ -5,10 +5,10 @@
 #pragma once
 #include "pass.cuh"
 
-#ifndef ROWS
-#define ROWS 5
-#define WARPS 12
-#endif
+// The largest tile whose step loop spills no registers.
+constexpr int ROWS = 5;
+constexpr int WARPS = 12;
+constexpr int HALO = 8;
 constexpr int COLS = 4;
 constexpr int LANES = 32;
 constexpr int TILE_WIDTH = LANES * COLS;

@@ -11,15 +11,14 @@ use super::{Backend, Pass, Report};
 use crate::{Model, Window};
 
 static KERNELS: Module = keel_core::module!("advance");
-static K4: Module = keel_core::module!("advance4");
-static K8: Module = keel_core::module!("advance8");
-fn tune(name: &str, default: usize) -> usize { std::env::var(name).map_or(default, |v| v.parse().unwrap()) }
-#[allow(non_snake_case)] fn PATCH_ROWS() -> usize { tune("T_ROWS", 5) }
-#[allow(non_snake_case)] fn WARPS() -> usize { 64 / PATCH_ROWS() }
 
 // These mirror patch.cuh.
+const PATCH_ROWS: usize = 5;
 const PATCH_COLS: usize = 4;
+const WARPS: usize = 12;
 const LANES: usize = 32;
+const THREADS: usize = WARPS * LANES;
+const HALO: usize = 8;
 
 pub(super) struct Gpu {
     kernel: Kernel,
@@ -74,7 +73,6 @@ struct Arguments {
     quads_per_row: u32,
     nodes: [u32; 2],
     tiles: [u32; 2],
-    halo: u32,
     steps: u32,
     first_step: u32,
     sampled_steps: u32,
@@ -88,35 +86,23 @@ const MARGIN: usize = LANES * PATCH_COLS;
 
 pub(super) fn tiling(model: &Model) -> Tiling {
     let patch_of = |tiling: &Tiling, i, j| place_in_block(tiling, i, j).0;
-    Tiling { patch_of, ..Tiling::new(model, LANES * PATCH_COLS, WARPS() * PATCH_ROWS(), tune("T_HALO", 8)) }
+    Tiling { patch_of, ..Tiling::new(model, LANES * PATCH_COLS, WARPS * PATCH_ROWS, HALO) }
 }
 
 /// The thread that holds a node, and the node's bit in that thread's sets.
 fn place_in_block(tiling: &Tiling, i: usize, j: usize) -> (usize, u32) {
-    let (x, y) = (i % tiling.width + tiling.halo, j % tiling.height + tiling.halo);
-    (y / PATCH_ROWS() * LANES + x / PATCH_COLS, 1 << (y % PATCH_ROWS() * PATCH_COLS + x % PATCH_COLS))
+    let (x, y) = (i % tiling.width + HALO, j % tiling.height + HALO);
+    (y / PATCH_ROWS * LANES + x / PATCH_COLS, 1 << (y % PATCH_ROWS * PATCH_COLS + x % PATCH_COLS))
 }
 
 impl Gpu {
     pub(super) fn new(stream: &Stream, model: &Model, tiling: Tiling, sampled: &[SampledNode]) -> Result<Self> {
-        let threads = WARPS() * LANES;
         let Window { nx, ny, .. } = tiling.grid;
         require!(Buffer::<f32>::pitched_stride(nx) * ny < 1 << 34, "{nx} x {ny} nodes exceed the GPU solver's 2^34");
         let (scheme, activities) = (Scheme::new(model), tiling.activities(model));
         let gpu = stream.device().gpu_info().expect("the solver chose this backend for a GPU");
 
-        let exchange_bytes = 4 * 16 * (threads + 2 * LANES);
-        let stage_bytes = 4 * 16 * PATCH_ROWS() * threads;
-        let staged = exchange_bytes + stage_bytes <= gpu.shared_bytes_per_block && tune("T_STAGED", 1) == 1;
-        let name = match (scheme.coriolis, staged) {
-            (false, false) => "advance_plain",
-            (false, true) => "advance_plain_staged",
-            (true, false) => "advance_coriolis",
-            (true, true) => "advance_coriolis_staged",
-        };
-        let kernel = match PATCH_ROWS() { 4 => &K4, 8 => &K8, _ => &KERNELS }.kernel(stream.device(), name)?;
-        let shared_bytes = exchange_bytes + if staged { stage_bytes } else { 0 };
-        kernel.allow_shared_bytes(shared_bytes)?;
+        let name = if scheme.coriolis { "advance_coriolis" } else { "advance_plain" };
         let blocks = activities.len().min(gpu.multiprocessors as usize);
 
         let mut gauge_table_of_tile = vec![-1; activities.len()];
@@ -124,11 +110,11 @@ impl Gpu {
         for (slot, node) in sampled.iter().enumerate() {
             let table = &mut gauge_table_of_tile[node.tile];
             if *table < 0 {
-                *table = (gauge_tables.len() / threads) as i32;
-                gauge_tables.resize(gauge_tables.len() + threads, GaugePatch { nodes: 0, first_slot: u32::MAX });
+                *table = (gauge_tables.len() / THREADS) as i32;
+                gauge_tables.resize(gauge_tables.len() + THREADS, GaugePatch { nodes: 0, first_slot: u32::MAX });
             }
             let (thread, bit) = place_in_block(&tiling, node.i, node.j);
-            let patch = &mut gauge_tables[*table as usize * threads + thread];
+            let patch = &mut gauge_tables[*table as usize * THREADS + thread];
             *patch = GaugePatch { nodes: patch.nodes | bit, first_slot: patch.first_slot.min(slot as u32) };
         }
 
@@ -143,14 +129,14 @@ impl Gpu {
         let status = Status { reach, listed, ready: [listed; 2], ..Status::zeroed() };
 
         Ok(Self {
-            kernel,
-            launch: Launch { shared_bytes, start_early: tune("T_EARLY", 1) == 1, ..Launch::linear(blocks as u32, threads as u32) },
+            kernel: KERNELS.kernel(stream.device(), name)?,
+            launch: Launch { start_early: true, ..Launch::linear(blocks as u32, THREADS as u32) },
             tiling,
             constants: scheme.constants,
             slots: sampled.len(),
             rows: with_margins(stream, &scheme.rows)?,
             edge_scales: scheme.edge_scales.iter().map(|scales| with_margins(stream, scales)).collect::<Result<_>>()?,
-            settled: Buffer::zeroed(stream, activities.len() * threads)?,
+            settled: Buffer::zeroed(stream, activities.len() * THREADS)?,
             gauge_table_of_tile: Buffer::from_slice(stream, &gauge_table_of_tile)?,
             gauge_tables: Buffer::from_slice(stream, &gauge_tables)?,
             asleep: Buffer::from_slice(stream, &asleep)?,
@@ -190,7 +176,6 @@ impl Backend for Gpu {
             quads_per_row: (state.stride / PATCH_COLS) as u32,
             nodes: [tiling.grid.nx as u32, tiling.grid.ny as u32],
             tiles: [tiling.columns() as u32, tiling.rows() as u32],
-            halo: tiling.halo as u32,
             steps: pass.steps,
             first_step: pass.first_step,
             sampled_steps: pass.sampled_steps,

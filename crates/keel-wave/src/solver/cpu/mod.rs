@@ -1,5 +1,6 @@
 //! The CPU backend: threads take tiles, and sweep each with a wavefront that stays in the L1 cache.
 
+mod lanes;
 mod row;
 mod sweep;
 
@@ -42,8 +43,8 @@ struct Tiles {
 
 /// What a tile remembers between passes.
 struct Tile {
-    /// For each owned row: some node may still await its arrival.
-    awaiting: Vec<bool>,
+    /// For each owned row: the groups in which a node may still await its arrival.
+    awaiting: Vec<row::Groups>,
     /// Its sampled nodes.
     slots: Range<usize>,
 }
@@ -61,7 +62,7 @@ impl Cpu {
         let (scheme, activities) = (Scheme::new(model), tiling.activities(model));
         let first_slot = |tile: usize| sampled.partition_point(|node| node.tile < tile);
         let tile = |tile: usize| Tile {
-            awaiting: vec![scheme.constants.arrival_height.is_finite(); tiling.height],
+            awaiting: vec![if scheme.constants.arrival_height.is_finite() { !0 } else { 0 }; tiling.height],
             slots: first_slot(tile)..first_slot(tile + 1),
         };
         let tiles = Tiles {

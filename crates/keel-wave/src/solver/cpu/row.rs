@@ -1,20 +1,23 @@
-//! One row of a tile, and the scheme's arithmetic on it, in loops that the compiler vectorises.
+//! One row of a tile, and the scheme's arithmetic on it.
 //!
 //! Every expression here has a twin in kernels/wave, with the same operations in the same order,
 //! so that both backends give the same bits.
 
-use std::ops::Range;
-
 use bytemuck::Zeroable;
+use pulp::Simd;
 
+use super::lanes::{Lanes, prefetch};
 use crate::solver::scheme::{Constants, RowCoefficients};
 
 /// A tile's columns, halo included.
 pub(super) const WIDTH: usize = 256;
 /// Unused values before a line, so that it is aligned and its first node has a western neighbour.
 pub(super) const FIRST: usize = 16;
-const NODES: Range<usize> = FIRST..FIRST + WIDTH;
+/// Nodes are watched in groups of this many.
+pub(super) const GROUP: usize = 16;
 
+/// A bit for each group of a row.
+pub(super) type Groups = u16;
 /// A value for each node of a row. One more at the end is the last node's eastern neighbour.
 pub(super) type Line<T> = [T; FIRST + WIDTH + 16];
 
@@ -29,47 +32,117 @@ pub(super) struct Row {
     n_gain: Line<f32>,
     /// The greatest height in this pass.
     pub peak: Line<f32>,
-    /// The greatest size of the height in this pass; kept only while the row is watched.
+    /// The greatest size of the height in this pass; kept only for watched groups.
     pub swing: Line<f32>,
     /// Likewise, the arrival stamps.
     pub arrivals: Line<u32>,
 }
 
-/// Unlike `f32::max`, this is a single instruction.
-#[inline(always)]
-pub(super) fn larger(kept: f32, candidate: f32) -> f32 {
-    if candidate > kept { candidate } else { kept }
+/// The numbers that a row's new heights depend on.
+#[derive(Clone, Copy)]
+pub(super) struct Mass<S: Simd> {
+    simd: S,
+    east: Lanes<S>,
+    minus_north: Lanes<S>,
+    south: Lanes<S>,
+    zero_height: Lanes<S>,
 }
 
-impl Row {
+/// Runs the body for each vector of `$count` nodes from `$first` on, with `$at(line, offset)`
+/// loading from a line. Closures would not be compiled for the chosen instruction set.
+macro_rules! each_vector {
+    ($simd:expr, $first:expr, $count:expr, |$i:ident, $at:ident| $body:block) => {
+        for vector in 0..$count / S::F32_LANES {
+            let $i = $first + vector * S::F32_LANES;
+            macro_rules! $at {
+                ($line:expr) => {
+                    Lanes::load($simd, &$line[..], $i)
+                };
+                ($line:expr, $offset:expr) => {
+                    Lanes::load($simd, &$line[..], $i.wrapping_add_signed($offset))
+                };
+            }
+            $body
+        }
+    };
+}
+
+impl<S: Simd> Mass<S> {
     #[inline(always)]
-    pub(super) fn set_gains(&mut self, depths: &Line<f32>, north: &Line<f32>, flux_east: f32, flux_north: f32) {
-        for i in NODES {
-            self.m_gain[i] = flux_east * larger(0.0, depths[i] + depths[i + 1]);
-            self.n_gain[i] = flux_north * larger(0.0, depths[i] + north[i]);
+    pub(super) fn new(simd: S, row: &RowCoefficients, constants: &Constants) -> Self {
+        Self {
+            simd,
+            east: Lanes::splat(simd, row.mass_east),
+            minus_north: Lanes::splat(simd, -constants.mass_north),
+            south: Lanes::splat(simd, row.mass_south),
+            zero_height: Lanes::splat(simd, constants.zero_height),
         }
     }
 
-    /// The new heights, as if every node were interior. An arrival gets `stamp`.
+    /// The new heights from node `i` on as if they were interior, before and after small ones are cut.
     #[inline(always)]
-    pub(super) fn conserve_mass<const WATCHED: bool>(
-        &mut self,
-        south: &Self,
-        row: RowCoefficients,
-        constants: Constants,
-        stamp: u32,
-    ) {
-        for i in NODES {
-            let h = row.mass_east.mul_add(self.m[i - 1] - self.m[i], self.h[i]);
-            let uncut = row.mass_south.mul_add(south.n[i], (-constants.mass_north).mul_add(self.n[i], h));
-            let h = if uncut.abs() < constants.zero_height { 0.0 } else { uncut };
-            self.h[i] = h;
-            self.peak[i] = larger(self.peak[i], h);
-            if WATCHED {
-                let arrives = (uncut.abs() > constants.arrival_height) & (self.arrivals[i] == 0);
-                self.arrivals[i] |= if arrives { stamp } else { 0 };
-                self.swing[i] = larger(self.swing[i], h.abs());
+    fn next_heights(self, row: &Row, south: &Row, i: usize) -> (Lanes<S>, Lanes<S>) {
+        let simd = self.simd;
+        let inflow = Lanes::load(simd, &row.m, i - 1) - Lanes::load(simd, &row.m, i);
+        let h = self.east.mul_add(inflow, Lanes::load(simd, &row.h, i));
+        let h = self.minus_north.mul_add(Lanes::load(simd, &row.n, i), h);
+        let uncut = self.south.mul_add(Lanes::load(simd, &south.n, i), h);
+        (uncut, uncut.abs().below(self.zero_height).pick(Lanes::splat(simd, 0.0), uncut))
+    }
+}
+
+impl Row {
+    /// Makes it a row of land, as far as its neighbours can tell.
+    #[inline(always)]
+    pub(super) fn clear(&mut self) {
+        (self.h, self.m, self.n, self.n_gain) = Zeroable::zeroed();
+    }
+
+    #[inline(always)]
+    pub(super) fn prepare<S: Simd>(&mut self, simd: S, [depths, north]: [&Line<f32>; 2], east_gain: f32, north_gain: f32) {
+        let zero = Lanes::splat(simd, 0.0);
+        each_vector!(simd, FIRST, WIDTH, |i, at| {
+            (Lanes::splat(simd, east_gain) * zero.at_least(at!(depths) + at!(depths, 1))).store(&mut self.m_gain, i);
+            (Lanes::splat(simd, north_gain) * zero.at_least(at!(depths) + at!(north))).store(&mut self.n_gain, i);
+            zero.store(&mut self.peak, i);
+        });
+    }
+
+    /// New heights. `PEAK` steps' heights enter the peak: taking two at every second step halves
+    /// its loads and stores. With `DRIVE`, this also does the southern row's [`Self::drive_north`].
+    ///
+    /// Half a line at `ahead` is prefetched on the way: in a burst, prefetches would stall.
+    #[inline(always)]
+    pub(super) fn conserve_mass<S: Simd, const PEAK: u32, const DRIVE: bool>(&mut self, south: &mut Self, mass: Mass<S>, ahead: *const f32) {
+        each_vector!(mass.simd, FIRST, WIDTH, |i, at| {
+            prefetch(ahead.wrapping_add((i - FIRST) / 2));
+            let (old, (_, new), n) = (at!(self.h), mass.next_heights(self, south, i), at!(south.n));
+            new.store(&mut self.h, i);
+            match PEAK {
+                0 => {}
+                1 => at!(self.peak).at_least(new).store(&mut self.peak, i),
+                _ => at!(self.peak).at_least(old).at_least(new).store(&mut self.peak, i),
             }
+            if DRIVE {
+                at!(south.n_gain).mul_add(at!(south.h) - new, n).store(&mut south.n, i);
+            }
+        });
+    }
+
+    /// Notes the arrivals and swings that [`Self::conserve_mass`] is about to cause in some groups
+    /// of nodes. An arrival gets `stamp`.
+    #[inline(always)]
+    pub(super) fn watch<S: Simd>(&mut self, south: &Self, mut groups: Groups, mass: Mass<S>, arrival_height: f32, stamp: u32) {
+        let (arrival_height, stamp) = (Lanes::splat(mass.simd, arrival_height), Lanes::splat(mass.simd, f32::from_bits(stamp)));
+        while groups != 0 {
+            let first = FIRST + groups.trailing_zeros() as usize * GROUP;
+            groups &= groups - 1;
+            each_vector!(mass.simd, first, GROUP, |i, at| {
+                let ((uncut, new), before) = (mass.next_heights(self, south, i), at!(self.arrivals));
+                let after = before.has_no_bits().pick(stamp, before);
+                arrival_height.below(uncut.abs()).pick(after, before).store(&mut self.arrivals, i);
+                at!(self.swing).at_least(new.abs()).store(&mut self.swing, i);
+            });
         }
     }
 
@@ -91,39 +164,40 @@ impl Row {
         }
     }
 
+    /// New eastward fluxes. The Coriolis force comes with its coefficient, and a line that is 1
+    /// in the grid's interior columns and 0 elsewhere.
     #[inline(always)]
-    pub(super) fn drive_east(&mut self) {
-        for i in NODES {
-            self.m[i] = self.m_gain[i].mul_add(self.h[i] - self.h[i + 1], self.m[i]);
-        }
+    pub(super) fn drive_east<S: Simd>(&mut self, simd: S, south: &Self, coriolis: Option<(f32, &Line<f32>)>) {
+        each_vector!(simd, FIRST, WIDTH, |i, at| {
+            let gain = at!(self.m_gain);
+            let mut m = gain.mul_add(at!(self.h) - at!(self.h, 1), at!(self.m));
+            if let Some((coefficient, interior)) = coriolis {
+                let sum = (at!(self.n) + at!(south.n)) + (at!(self.n, 1) + at!(south.n, 1));
+                m = turn(simd, m, coefficient, sum, gain * at!(interior));
+            }
+            m.store(&mut self.m, i);
+        });
     }
 
+    /// New northward fluxes, from eastward ones that are already new.
     #[inline(always)]
-    pub(super) fn drive_north(&mut self, north: &Self) {
-        for i in NODES {
-            self.n[i] = self.n_gain[i].mul_add(self.h[i] - north.h[i], self.n[i]);
-        }
+    pub(super) fn drive_north<S: Simd>(&mut self, simd: S, north: &Self, coriolis: Option<(f32, &Line<f32>)>) {
+        each_vector!(simd, FIRST, WIDTH, |i, at| {
+            let gain = at!(self.n_gain);
+            let mut n = gain.mul_add(at!(self.h) - at!(north.h), at!(self.n));
+            if let Some((coefficient, interior)) = coriolis {
+                let sum = (at!(self.m) + at!(self.m, -1)) + (at!(north.m) + at!(north.m, -1));
+                n = turn(simd, n, coefficient, sum, gain * at!(interior));
+            }
+            n.store(&mut self.n, i);
+        });
     }
+}
 
-    /// [`Self::drive_east`] with the Coriolis force, which acts where `interior` is 1 rather than 0.
-    #[inline(always)]
-    pub(super) fn drive_and_turn_east(&mut self, south: &Self, coefficient: f32, interior: &Line<f32>) {
-        for i in NODES {
-            let m = self.m_gain[i].mul_add(self.h[i] - self.h[i + 1], self.m[i]);
-            let sum = (self.n[i] + south.n[i]) + (self.n[i + 1] + south.n[i + 1]);
-            self.m[i] = if self.m_gain[i] * interior[i] > 0.0 { coefficient.mul_add(sum, m) } else { m };
-        }
-    }
-
-    /// [`Self::drive_north`] with the Coriolis force, from eastward fluxes that are already new.
-    #[inline(always)]
-    pub(super) fn drive_and_turn_north(&mut self, north: &Self, coefficient: f32, interior: &Line<f32>) {
-        for i in NODES {
-            let n = self.n_gain[i].mul_add(self.h[i] - north.h[i], self.n[i]);
-            let sum = (self.m[i] + self.m[i - 1]) + (north.m[i] + north.m[i - 1]);
-            self.n[i] = if self.n_gain[i] * interior[i] > 0.0 { coefficient.mul_add(sum, n) } else { n };
-        }
-    }
+/// Adds the Coriolis term where `openness` is positive.
+#[inline(always)]
+fn turn<S: Simd>(simd: S, flux: Lanes<S>, coefficient: f32, crossing: Lanes<S>, openness: Lanes<S>) -> Lanes<S> {
+    Lanes::splat(simd, 0.0).below(openness).pick(Lanes::splat(simd, coefficient).mul_add(crossing, flux), flux)
 }
 
 #[inline(always)]

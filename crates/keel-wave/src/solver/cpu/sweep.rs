@@ -7,8 +7,9 @@
 use std::ops::Range;
 
 use bytemuck::Zeroable;
+use pulp::Simd;
 
-use super::row::{FIRST, Line, Row, WIDTH, larger};
+use super::row::{FIRST, GROUP, Groups, Line, Mass, Row, WIDTH};
 use super::{HALO, Tile};
 use crate::Window;
 use crate::sea::LAND;
@@ -26,6 +27,7 @@ const RING: usize = (HALO + BATCH as usize + 2).next_power_of_two();
 #[derive(Default)]
 pub(super) struct Ring(Option<Box<[Row; RING]>>);
 
+#[derive(Clone, Copy)]
 pub(super) struct Sweep<'a> {
     pub scheme: &'a Scheme,
     pub sampled: &'a [SampledNode],
@@ -52,19 +54,24 @@ pub(super) struct Outcome {
 #[derive(Clone, Default)]
 struct Notes {
     has_water: bool,
-    /// It may hold a node that awaits its arrival or lies outside the window.
-    is_watched: bool,
+    /// It has no open edge and feels no Coriolis force.
+    is_plain: bool,
+    /// The groups that may hold a node that awaits its arrival or lies outside the window.
+    watched: Groups,
     slots: Range<usize>,
 }
 
 struct Front<'a> {
-    sweep: &'a Sweep<'a>,
+    sweep: Sweep<'a>,
     tile: &'a mut Tile,
     rows: &'a mut [Row; RING],
     notes: [Notes; RING],
     /// The grid's columns that the tile reads, and those of its own that are interior.
     columns: Range<usize>,
     owned_interior: Range<usize>,
+    /// The groups with such columns, and those of them that the window does not span.
+    interior_groups: Groups,
+    beside_window: Groups,
     /// 1 in the grid's interior columns.
     interior: Line<f32>,
     /// Of an even and an odd row: the next to enter, and the one north of it.
@@ -79,18 +86,26 @@ impl Sweep<'_> {
     pub(super) unsafe fn run(&self, tile: &mut Tile, ring: &mut Ring) -> Outcome {
         let (grid, owned) = (self.grid, self.owned);
         let mut front = Front {
-            sweep: self,
+            sweep: *self,
             tile,
             rows: ring.0.get_or_insert_with(bytemuck::zeroed_box),
             notes: std::array::from_fn(|_| Notes::default()),
             columns: owned.widened(HALO).intersection(grid).columns(),
             owned_interior: owned.i.max(1)..owned.columns().end.min(grid.nx - 1),
+            interior_groups: 0,
+            beside_window: 0,
             interior: Zeroable::zeroed(),
             depths: [[LAND; _]; 2],
             outcome: Outcome::default(),
         };
         let interior = front.local(&(front.columns.start.max(1)..front.columns.end.min(grid.nx - 1)));
         front.interior[interior].fill(1.0);
+        for (group, columns) in front.groups(!0).filter(|(_, columns)| !columns.is_empty()) {
+            front.interior_groups |= group;
+            if columns.start < self.reach.i || columns.end > self.reach.columns().end {
+                front.beside_window |= group;
+            }
+        }
         pulp::Arch::new().dispatch(&mut front);
         front.outcome
     }
@@ -101,8 +116,8 @@ impl pulp::WithSimd for &mut Front<'_> {
     type Output = ();
 
     #[inline(always)]
-    fn with_simd<S: pulp::Simd>(self, _: S) {
-        self.advance();
+    fn with_simd<S: Simd>(self, simd: S) {
+        self.advance(simd);
     }
 }
 
@@ -112,25 +127,24 @@ fn slot(j: isize) -> usize {
 
 impl Front<'_> {
     #[inline(always)]
-    fn advance(&mut self) {
+    fn advance<S: Simd>(&mut self, simd: S) {
         let (steps, owned) = (self.sweep.pass.steps as isize, self.sweep.owned.rows());
         let (south, north) = (owned.start as isize, owned.end as isize);
         let batch = |first: isize, within: Range<isize>| first.max(within.start)..(first + BATCH).min(within.end);
         self.load_depths(south - steps);
         for first in (south - steps..north + steps).step_by(BATCH as usize) {
             for j in batch(first, south - steps..north + steps) {
-                self.enter(j);
+                self.enter(simd, j);
             }
             for step in 0..steps {
-                self.prefetch(first + BATCH + step % BATCH, (step / BATCH) as usize, steps);
+                let upcoming = self.upcoming(first + BATCH + step / 4, step as usize % 4);
                 // Only rows that can still influence the owned ones take a step.
                 let margin = steps - 1 - step;
                 let rows = batch(first - step, south - margin..north + margin + 1);
-                for j in rows.clone() {
-                    self.update_heights(j, step as u32);
-                }
-                for j in rows {
-                    self.update_fluxes(j);
+                match step % 2 {
+                    1 => self.step::<S, 2>(simd, rows, step as u32, upcoming),
+                    _ if margin == 0 => self.step::<S, 1>(simd, rows, step as u32, upcoming),
+                    _ => self.step::<S, 0>(simd, rows, step as u32, upcoming),
                 }
             }
             for j in batch(first - steps, south..north) {
@@ -144,6 +158,18 @@ impl Front<'_> {
     fn local(&self, columns: &Range<usize>) -> Range<usize> {
         let start = FIRST + HALO + columns.start - self.sweep.owned.i;
         start..start + columns.len()
+    }
+
+    /// Each group's bit, and those of its columns that are owned and interior.
+    #[inline(always)]
+    fn groups(&self, mut groups: Groups) -> impl Iterator<Item = (Groups, Range<usize>)> + use<> {
+        let (owned, interior) = (self.sweep.owned, self.owned_interior.clone());
+        std::iter::from_fn(move || {
+            let index = (groups != 0).then(|| groups.trailing_zeros())?;
+            groups &= groups - 1;
+            let end = owned.i + (index as usize + 1) * GROUP - HALO;
+            Some((1 << index, end.saturating_sub(GROUP).max(interior.start)..end.min(interior.end)))
+        })
     }
 
     #[inline(always)]
@@ -168,23 +194,18 @@ impl Front<'_> {
         unsafe { std::slice::from_raw_parts_mut(field.add(j * self.sweep.stride + columns.start), columns.len()) }
     }
 
-    /// Asks for a quarter of what a row of the next batch will need, between two steps' arithmetic.
+    /// Where a row of the next batch will be read from one field, and the row that it pushes out
+    /// of the ring be written to another. Sixteen steps cover a batch's four pairs of fields.
     #[inline(always)]
-    fn prefetch(&self, j: isize, part: usize, steps: isize) {
-        let fields = &self.sweep.fields;
-        let (read, written) = match part {
-            3 => (fields.depths, fields.max_heights),
-            _ => (fields.from[part], fields.to[part]),
+    fn upcoming(&self, j: isize, pair: usize) -> [*const f32; 2] {
+        let Sweep { fields, stride, owned, pass, .. } = self.sweep;
+        let (read, written) = match pair {
+            3 => (fields.depths.wrapping_add(stride), fields.max_heights),
+            _ => (fields.from[pair], fields.to[pair]),
         };
-        let start = |j: isize| j * self.sweep.stride as isize + self.columns.start as isize;
-        for offset in (0..WIDTH as isize).step_by(16) {
-            prefetch(read.wrapping_offset(start(j + isize::from(part == 3)) + offset));
-        }
-        if self.sweep.owned.rows().contains(&((j - steps) as usize)) {
-            for offset in (HALO as isize..(WIDTH - HALO) as isize).step_by(16) {
-                prefetch(written.wrapping_offset((j - steps) * self.sweep.stride as isize + self.sweep.owned.i as isize - HALO as isize + offset));
-            }
-        }
+        let at = |field: *const f32, j: isize| field.wrapping_offset(j * stride as isize + owned.i as isize - HALO as isize);
+        let leaving = j - pass.steps as isize;
+        [at(read, j), if owned.rows().contains(&(leaving as usize)) { at(written, leaving) } else { at(read, j) }]
     }
 
     #[inline(always)]
@@ -193,23 +214,21 @@ impl Front<'_> {
         match self.in_grid(j) {
             true => {
                 let depths = self.read(self.sweep.fields.depths, j as usize, &self.columns);
-                copy(&mut self.depths[j as usize % 2][local], depths);
+                self.depths[j as usize % 2][local].copy_from_slice(depths);
             }
             false => self.depths[j as usize % 2].fill(LAND),
         }
     }
 
     #[inline(always)]
-    fn enter(&mut self, j: isize) {
+    fn enter<S: Simd>(&mut self, simd: S, j: isize) {
         self.load_depths(j + 1);
-        let Sweep { scheme, sampled, fields, owned, reach, .. } = *self.sweep;
+        let Sweep { scheme, sampled, fields, owned, reach, .. } = self.sweep;
         let (depths, north) = (&self.depths[j as usize % 2], &self.depths[(j + 1) as usize % 2]);
         let has_water = depths.iter().fold(false, |any, depth| any | (*depth > 0.0));
         if !has_water {
             self.notes[slot(j)] = Notes::default();
-            let row = &mut self.rows[slot(j)];
-            (row.h, row.m, row.n) = Zeroable::zeroed();
-            return;
+            return self.rows[slot(j)].clear();
         }
         let (j, at, local) = (j as usize, slot(j), self.local(&self.columns));
         let stored = fields.from.map(|field| self.read(field, j, &self.columns));
@@ -218,24 +237,26 @@ impl Front<'_> {
             if stored.len() < WIDTH {
                 line.fill(0.0);
             }
-            copy(&mut line[local.clone()], stored);
+            line[local.clone()].copy_from_slice(stored);
         }
-        row.peak.fill(0.0);
-        row.set_gains(depths, north, scheme.rows[j].flux_east, scheme.constants.flux_north);
+        row.prepare(simd, [depths, north], scheme.rows[j].flux_east, scheme.constants.flux_north);
 
         let mut notes = Notes { has_water, ..Notes::default() };
+        let touches_edge = !self.is_interior(j) || self.columns.start == 0 || self.columns.end == self.sweep.grid.nx;
+        notes.is_plain = !touches_edge && !scheme.coriolis;
         if owned.rows().contains(&j) {
             let nodes = &sampled[self.tile.slots.clone()];
             let first_slot = |j: usize| self.tile.slots.start + nodes.partition_point(|node| node.j < j);
             notes.slots = first_slot(j)..first_slot(j + 1);
-            let in_window = reach.contains(Window::new(self.owned_interior.clone(), j..j + 1));
-            notes.is_watched = self.is_interior(j) && (self.tile.awaiting[j - owned.j] || !in_window);
+            let outside = if reach.rows().contains(&j) { self.beside_window } else { !0 };
+            if self.is_interior(j) {
+                notes.watched = (self.tile.awaiting[j - owned.j] | outside) & self.interior_groups;
+            }
         }
-        if notes.is_watched {
-            let local = self.local(&self.owned_interior);
-            let arrivals = self.write(fields.arrivals, j, &self.owned_interior);
-            copy(&mut self.rows[at].arrivals[local], arrivals);
-            self.rows[at].swing.fill(0.0);
+        for (_, columns) in self.groups(notes.watched) {
+            let (local, arrivals) = (self.local(&columns), self.write(fields.arrivals, j, &columns));
+            self.rows[at].arrivals[local.clone()].copy_from_slice(arrivals);
+            self.rows[at].swing[local].fill(0.0);
         }
         self.notes[at] = notes;
     }
@@ -251,62 +272,76 @@ impl Front<'_> {
         rows.get_disjoint_mut([slot(j), slot(j - 1)]).expect("neighbours have different slots")
     }
 
+    /// One step for some rows: heights, eastward fluxes, and the northward fluxes into them.
     #[inline(always)]
-    fn update_heights(&mut self, j: isize, step: u32) {
-        let notes = &self.notes[slot(j)];
-        if !notes.has_water {
-            return;
-        }
-        let Sweep { scheme, sampled, fields, grid, owned, pass, .. } = *self.sweep;
-        let (local, is_interior) = (self.local(&self.columns), self.is_interior(j as usize));
-        let ([row, south], j) = (Self::pair(self.rows, j), j as usize);
-        match notes.is_watched {
-            true => row.conserve_mass::<true>(south, scheme.rows[j], scheme.constants, pass.first_step + step + 1),
-            false => row.conserve_mass::<false>(south, scheme.rows[j], scheme.constants, 0),
-        }
-
-        let sides = [(self.columns.start == 0, local.start, 1.0), (self.columns.end == grid.nx, local.end - 1, -1.0)];
-        let (end, end_inward) = if j == 0 { (2, 1.0) } else { (3, -1.0) };
-        if !is_interior {
-            row.open_end(south, local.start, 0.5, end_inward, &scheme.edge_scales[end][self.columns.clone()]);
-        }
-        for (side, (is_present, i, inward)) in sides.into_iter().enumerate() {
-            if is_present && is_interior {
-                row.open_side(south, i, inward, scheme.edge_scales[side][j]);
-            } else if is_present {
-                row.open_end(south, i, 1.0, end_inward, &[scheme.edge_scales[side][j]]);
+    fn step<S: Simd, const PEAK: u32>(&mut self, simd: S, rows: Range<isize>, step: u32, upcoming: [*const f32; 2]) {
+        let Sweep { scheme, pass, .. } = self.sweep;
+        for j in rows.clone() {
+            let (notes, [row, south]) = (&self.notes[slot(j)], Self::pair(self.rows, j));
+            if !notes.has_water {
+                continue;
+            }
+            let mass = Mass::new(simd, &scheme.rows[j as usize], &scheme.constants);
+            row.watch(south, notes.watched, mass, scheme.constants.arrival_height, pass.first_step + step + 1);
+            // Each of a batch's four rows fetches half of an upcoming line.
+            let ahead = upcoming[j as usize % 2].wrapping_add(j as usize / 2 % 2 * WIDTH / 2);
+            if notes.is_plain {
+                row.conserve_mass::<S, PEAK, true>(south, mass, ahead);
+            } else {
+                row.conserve_mass::<S, PEAK, false>(south, mass, ahead);
+                self.open_edges(j as usize);
+            }
+            if pass.sampled_steps >> step & 1 == 1 {
+                self.sample(j, step);
             }
         }
-
-        if !notes.slots.is_empty() && pass.sampled_steps >> step & 1 == 1 {
-            let sample = (pass.sampled_steps & ((1 << step) - 1)).count_ones() as usize;
-            for slot in notes.slots.clone() {
-                let height = row.h[FIRST + HALO + sampled[slot].i - owned.i];
-                // SAFETY: the pass's rows were booked in the buffer, and the slot is this tile's.
-                unsafe { fields.samples.add(sample * sampled.len() + slot).write(height) };
+        // A separate loop, so that the shifted loads do not wait for the stores above.
+        for j in rows {
+            let Notes { has_water, is_plain, .. } = self.notes[slot(j)];
+            let turns = [j, j - 1].map(|j| scheme.coriolis && self.in_grid(j) && self.is_interior(j as usize));
+            let south_has_water = self.notes[slot(j - 1)].has_water;
+            let ([row, south], j) = (Self::pair(self.rows, j), j as usize);
+            match (has_water, turns[0]) {
+                (false, _) => continue,
+                (true, false) => row.drive_east(simd, south, None),
+                (true, true) => row.drive_east(simd, south, Some((scheme.rows[j].coriolis_east, &self.interior))),
+            }
+            match (is_plain || !south_has_water, turns[1]) {
+                (true, _) => {}
+                (false, false) => south.drive_north(simd, row, None),
+                (false, true) => south.drive_north(simd, row, Some((scheme.rows[j - 1].coriolis_north, &self.interior))),
             }
         }
     }
 
-    /// The eastward fluxes of row `j`, and the northward ones that lead into it.
     #[inline(always)]
-    fn update_fluxes(&mut self, j: isize) {
-        if !self.notes[slot(j)].has_water {
-            return;
+    fn open_edges(&mut self, j: usize) {
+        let (scales, local) = (&self.sweep.scheme.edge_scales, self.local(&self.columns));
+        let is_interior = self.is_interior(j);
+        let [row, south] = Self::pair(self.rows, j as isize);
+        let (end, end_inward) = if j == 0 { (2, 1.0) } else { (3, -1.0) };
+        if !is_interior {
+            row.open_end(south, local.start, 0.5, end_inward, &scales[end][self.columns.clone()]);
         }
-        let scheme = self.sweep.scheme;
-        let turns = |j: isize| scheme.coriolis && self.is_interior(j as usize);
-        let south_has_water = self.notes[slot(j - 1)].has_water;
-        let (row_turns, south_turns) = (turns(j), south_has_water && turns(j - 1));
-        let ([row, south], j) = (Self::pair(self.rows, j), j as usize);
-        match row_turns {
-            true => row.drive_and_turn_east(south, scheme.rows[j].coriolis_east, &self.interior),
-            false => row.drive_east(),
+        let west = (self.columns.start == 0, local.start, 1.0);
+        let east = (self.columns.end == self.sweep.grid.nx, local.end - 1, -1.0);
+        for (side, (is_present, i, inward)) in [west, east].into_iter().enumerate() {
+            if is_present && is_interior {
+                row.open_side(south, i, inward, scales[side][j]);
+            } else if is_present {
+                row.open_end(south, i, 1.0, end_inward, &[scales[side][j]]);
+            }
         }
-        if south_turns {
-            south.drive_and_turn_north(row, scheme.rows[j - 1].coriolis_north, &self.interior);
-        } else if south_has_water {
-            south.drive_north(row);
+    }
+
+    #[inline(always)]
+    fn sample(&self, j: isize, step: u32) {
+        let Sweep { sampled, fields, owned, pass, .. } = self.sweep;
+        for place in self.notes[slot(j)].slots.clone() {
+            let sample = (pass.sampled_steps & ((1 << step) - 1)).count_ones() as usize;
+            let height = self.rows[slot(j)].h[FIRST + HALO + sampled[place].i - owned.i];
+            // SAFETY: the pass's rows were booked in the buffer, and the slot is this tile's.
+            unsafe { fields.samples.add(sample * sampled.len() + place).write(height) };
         }
     }
 
@@ -316,12 +351,12 @@ impl Front<'_> {
         if !notes.has_water {
             return;
         }
-        let Sweep { scheme, fields, owned, reach, .. } = *self.sweep;
+        let Sweep { scheme, fields, owned, reach, .. } = self.sweep;
         let is_sane = |heights: &[f32]| heights.iter().fold(true, |all, h| all & (h.abs() <= scheme.constants.height_limit));
         let local = self.local(&owned.columns());
         let [h, m, n] = [&row.h, &row.m, &row.n].map(|line| &line[local.clone()]);
         for (field, values) in fields.to.into_iter().zip([h, m, n]) {
-            copy(self.write(field, j, &owned.columns()), values);
+            self.write(field, j, &owned.columns()).copy_from_slice(values);
         }
         self.outcome.blown_up |= !is_sane(h);
         if self.sweep.has_sleeping_neighbour {
@@ -336,18 +371,19 @@ impl Front<'_> {
         let (peaks, highest) = (&row.peak[local.clone()], self.write(fields.max_heights, j, columns));
         // Most rows have seen their highest wave, and not writing them saves memory traffic.
         if peaks.iter().zip(&*highest).fold(false, |any, (peak, highest)| any | (peak > highest)) {
-            highest.iter_mut().zip(peaks).for_each(|(highest, peak)| *highest = larger(*highest, *peak));
+            highest.iter_mut().zip(peaks).for_each(|(highest, peak)| *highest = if *peak > *highest { *peak } else { *highest });
             self.outcome.blown_up |= !is_sane(peaks);
         }
-        if notes.is_watched {
-            let (arrivals, swings) = (&row.arrivals[local.clone()], &row.swing[local]);
-            copy(self.write(fields.arrivals, j, columns), arrivals);
-            let depths = self.read(fields.depths, j, columns);
+        for (group, columns) in self.groups(notes.watched) {
+            let (arrivals, swings) = (&row.arrivals[self.local(&columns)], &row.swing[self.local(&columns)]);
+            self.write(fields.arrivals, j, &columns).copy_from_slice(arrivals);
             let awaits = |any, (stamp, depth): (&u32, &f32)| any | ((*stamp == 0) & (*depth > 0.0));
-            self.tile.awaiting[j - owned.j] &= arrivals.iter().zip(depths).fold(false, awaits);
+            if !arrivals.iter().zip(self.read(fields.depths, j, &columns)).fold(false, awaits) {
+                self.tile.awaiting[j - owned.j] &= !group;
+            }
             if !reach.contains(Window::new(columns.clone(), j..j + 1)) {
                 let reached = |k: usize| (arrivals[k] != 0) | (swings[k] > scheme.constants.window_height);
-                self.outcome.reach = self.outcome.reach.union(extent(columns.clone(), j, reached));
+                self.outcome.reach = self.outcome.reach.union(extent(columns, j, reached));
             }
         }
     }
@@ -363,19 +399,4 @@ fn extent(columns: Range<usize>, j: usize, marked: impl Fn(usize) -> bool) -> Wi
         end = end.max(if is_marked { offset as u32 + 1 } else { 0 });
     }
     Window::new(columns.start + first as usize..columns.start + end as usize, j..j + 1)
-}
-
-#[inline(always)]
-fn copy<T: Copy>(target: &mut [T], source: &[T]) {
-    target.copy_from_slice(source);
-}
-
-#[inline(always)]
-fn prefetch<T>(address: *const T) {
-    #[cfg(target_arch = "x86_64")]
-    // SAFETY: a prefetch never faults, and every x86-64 processor has the instruction.
-    unsafe {
-        std::arch::x86_64::_mm_prefetch(address.cast(), std::arch::x86_64::_MM_HINT_T1)
-    };
-    let _ = address;
 }
