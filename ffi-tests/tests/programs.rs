@@ -6,6 +6,7 @@ use ffi_tests::{Program, prefix, program_tests, succeed};
 use keel_core::testing::repository;
 
 program_tests!(the_core_works_from_c, the_core_works_from_cpp);
+program_tests!(the_solver_works_from_c_and_cpp, the_example_finds_easywaves_heights);
 
 fn passes_linked_both_ways(source: &str, standard: &str, devices: &[&str]) {
     for package in ["keel", "keel-static"] {
@@ -22,6 +23,30 @@ fn the_core_works_from_c(devices: &[&str]) {
 
 fn the_core_works_from_cpp(devices: &[&str]) {
     passes_linked_both_ways("core.cpp", "c++11", devices);
+}
+
+fn the_solver_works_from_c_and_cpp(devices: &[&str]) {
+    passes_linked_both_ways("wave.c", "c99", devices);
+    passes_linked_both_ways("wave.cpp", "c++11", devices);
+}
+
+fn the_example_finds_easywaves_heights(devices: &[&str]) {
+    let (program, data) =
+        (Program::build("examples/tsunami.c", "c99", "keel"), repository().join("data/wave"));
+    let summary =
+        std::fs::read_to_string(data.join("cases/maule_single/easywave/eWave.poi.summary"))
+            .unwrap();
+    let buoy = |table: &str| -> Vec<String> {
+        let line = table.lines().find(|line| line.contains("32412")).unwrap();
+        line.split_whitespace().map(String::from).collect()
+    };
+    for device in devices {
+        let inputs = ["grids/chile.grd", "sources/maule2010_usgs.flt", "pois/chile_offshore.poi"];
+        assert_eq!(
+            buoy(&succeed(program.on(device).args(inputs.map(|path| data.join(path))))),
+            buoy(&summary)
+        );
+    }
 }
 
 #[test]

@@ -125,8 +125,8 @@ pub unsafe extern "C" fn keel_stream_get_cuda_stream(
 /// Waits for the work queued so far.
 #[unsafe(no_mangle)]
 pub unsafe extern "C" fn keel_stream_synchronize(stream: *const keel_stream) -> keel_status {
-    // SAFETY: keel.h's rule for pointers.
     guard("keel_stream_synchronize", || {
+        // SAFETY: keel.h's rule for pointers.
         unsafe { ffi::borrow(stream, "stream")? }.stream.synchronize()
     })
 }

@@ -96,9 +96,17 @@ fn place_in_block(tiling: &Tiling, i: usize, j: usize) -> (usize, u32) {
 }
 
 impl Gpu {
-    pub(super) fn new(stream: &Stream, model: &Model, tiling: Tiling, sampled: &[SampledNode]) -> Result<Self> {
+    pub(super) fn new(
+        stream: &Stream,
+        model: &Model,
+        tiling: Tiling,
+        sampled: &[SampledNode],
+    ) -> Result<Self> {
         let Window { nx, ny, .. } = tiling.grid;
-        require!(Buffer::<f32>::pitched_stride(nx) * ny < 1 << 34, "{nx} x {ny} nodes exceed the GPU solver's 2^34");
+        require!(
+            Buffer::<f32>::pitched_stride(nx) * ny < 1 << 34,
+            "{nx} x {ny} nodes exceed the GPU solver's 2^34"
+        );
         let (scheme, activities) = (Scheme::new(model), tiling.activities(model));
         let gpu = stream.device().gpu_info().expect("the solver chose this backend for a GPU");
 
@@ -111,16 +119,24 @@ impl Gpu {
             let table = &mut gauge_table_of_tile[node.tile];
             if *table < 0 {
                 *table = (gauge_tables.len() / THREADS) as i32;
-                gauge_tables.resize(gauge_tables.len() + THREADS, GaugePatch { nodes: 0, first_slot: u32::MAX });
+                gauge_tables.resize(
+                    gauge_tables.len() + THREADS,
+                    GaugePatch { nodes: 0, first_slot: u32::MAX },
+                );
             }
             let (thread, bit) = place_in_block(&tiling, node.i, node.j);
             let patch = &mut gauge_tables[*table as usize * THREADS + thread];
-            *patch = GaugePatch { nodes: patch.nodes | bit, first_slot: patch.first_slot.min(slot as u32) };
+            *patch = GaugePatch {
+                nodes: patch.nodes | bit,
+                first_slot: patch.first_slot.min(slot as u32),
+            };
         }
 
-        let asleep: Vec<u32> = activities.iter().map(|activity| (*activity == Activity::Asleep).into()).collect();
+        let asleep: Vec<u32> =
+            activities.iter().map(|activity| (*activity == Activity::Asleep).into()).collect();
         let tiles_awake = (0..activities.len()).filter(|tile| activities[*tile] == Activity::Awake);
-        let position = |tile: usize| [tile % tiling.columns(), tile / tiling.columns()].map(|n| n as u32);
+        let position =
+            |tile: usize| [tile % tiling.columns(), tile / tiling.columns()].map(|n| n as u32);
         let mut awake: Vec<_> = tiles_awake.map(position).collect();
         let listed = awake.len() as u32;
         awake.resize(activities.len(), [0; 2]);
@@ -135,7 +151,11 @@ impl Gpu {
             constants: scheme.constants,
             slots: sampled.len(),
             rows: with_margins(stream, &scheme.rows)?,
-            edge_scales: scheme.edge_scales.iter().map(|scales| with_margins(stream, scales)).collect::<Result<_>>()?,
+            edge_scales: scheme
+                .edge_scales
+                .iter()
+                .map(|scales| with_margins(stream, scales))
+                .collect::<Result<_>>()?,
             settled: Buffer::zeroed(stream, activities.len() * THREADS)?,
             gauge_table_of_tile: Buffer::from_slice(stream, &gauge_table_of_tile)?,
             gauge_tables: Buffer::from_slice(stream, &gauge_tables)?,

@@ -26,7 +26,8 @@ impl<S: Simd> Lanes<S> {
 
     #[inline(always)]
     pub(super) fn store<T: Pod>(self, values: &mut [T], first: usize) {
-        cast_slice_mut(&mut values[first..first + S::F32_LANES]).copy_from_slice(bytemuck::bytes_of(&self.1));
+        cast_slice_mut(&mut values[first..first + S::F32_LANES])
+            .copy_from_slice(bytemuck::bytes_of(&self.1));
     }
 
     /// `self * factor + term`, rounded once.

@@ -36,6 +36,8 @@ pub(super) struct Row {
     pub swing: Line<f32>,
     /// Likewise, the arrival stamps.
     pub arrivals: Line<u32>,
+    /// From [`wet_groups`]. The land outside them needs no arithmetic.
+    pub wet: [usize; 2],
 }
 
 /// The numbers that a row's new heights depend on.
@@ -48,12 +50,13 @@ pub(super) struct Mass<S: Simd> {
     zero_height: Lanes<S>,
 }
 
-/// Runs the body for each vector of `$count` nodes from `$first` on, with `$at(line, offset)`
+/// Runs the body for each vector from one group to before another, with `$at(line, offset)`
 /// loading from a line. Closures would not be compiled for the chosen instruction set.
 macro_rules! each_vector {
-    ($simd:expr, $first:expr, $count:expr, |$i:ident, $at:ident| $body:block) => {
-        for vector in 0..$count / S::F32_LANES {
-            let $i = $first + vector * S::F32_LANES;
+    ($simd:expr, $groups:expr, |$i:ident, $at:ident| $body:block) => {
+        let [first, end]: [usize; 2] = $groups;
+        for vector in first * GROUP / S::F32_LANES..end.min(WIDTH / GROUP) * GROUP / S::F32_LANES {
+            let $i = FIRST + vector * S::F32_LANES;
             macro_rules! $at {
                 ($line:expr) => {
                     Lanes::load($simd, &$line[..], $i)
@@ -99,11 +102,19 @@ impl Row {
     }
 
     #[inline(always)]
-    pub(super) fn prepare<S: Simd>(&mut self, simd: S, [depths, north]: [&Line<f32>; 2], east_gain: f32, north_gain: f32) {
+    pub(super) fn prepare<S: Simd>(
+        &mut self,
+        simd: S,
+        [depths, north]: [&Line<f32>; 2],
+        east_gain: f32,
+        north_gain: f32,
+    ) {
         let zero = Lanes::splat(simd, 0.0);
-        each_vector!(simd, FIRST, WIDTH, |i, at| {
-            (Lanes::splat(simd, east_gain) * zero.at_least(at!(depths) + at!(depths, 1))).store(&mut self.m_gain, i);
-            (Lanes::splat(simd, north_gain) * zero.at_least(at!(depths) + at!(north))).store(&mut self.n_gain, i);
+        each_vector!(simd, [0, WIDTH / GROUP], |i, at| {
+            (Lanes::splat(simd, east_gain) * zero.at_least(at!(depths) + at!(depths, 1)))
+                .store(&mut self.m_gain, i);
+            (Lanes::splat(simd, north_gain) * zero.at_least(at!(depths) + at!(north)))
+                .store(&mut self.n_gain, i);
             zero.store(&mut self.peak, i);
         });
     }
@@ -113,8 +124,13 @@ impl Row {
     ///
     /// Half a line at `ahead` is prefetched on the way: in a burst, prefetches would stall.
     #[inline(always)]
-    pub(super) fn conserve_mass<S: Simd, const PEAK: u32, const DRIVE: bool>(&mut self, south: &mut Self, mass: Mass<S>, ahead: *const f32) {
-        each_vector!(mass.simd, FIRST, WIDTH, |i, at| {
+    pub(super) fn conserve_mass<S: Simd, const PEAK: u32, const DRIVE: bool>(
+        &mut self,
+        south: &mut Self,
+        mass: Mass<S>,
+        ahead: *const f32,
+    ) {
+        each_vector!(mass.simd, self.wet, |i, at| {
             prefetch(ahead.wrapping_add((i - FIRST) / 2));
             let (old, (_, new), n) = (at!(self.h), mass.next_heights(self, south, i), at!(south.n));
             new.store(&mut self.h, i);
@@ -132,13 +148,24 @@ impl Row {
     /// Notes the arrivals and swings that [`Self::conserve_mass`] is about to cause in some groups
     /// of nodes. An arrival gets `stamp`.
     #[inline(always)]
-    pub(super) fn watch<S: Simd>(&mut self, south: &Self, mut groups: Groups, mass: Mass<S>, arrival_height: f32, stamp: u32) {
-        let (arrival_height, stamp) = (Lanes::splat(mass.simd, arrival_height), Lanes::splat(mass.simd, f32::from_bits(stamp)));
+    pub(super) fn watch<S: Simd>(
+        &mut self,
+        south: &Self,
+        mut groups: Groups,
+        mass: Mass<S>,
+        arrival_height: f32,
+        stamp: u32,
+    ) {
+        let (arrival_height, stamp) = (
+            Lanes::splat(mass.simd, arrival_height),
+            Lanes::splat(mass.simd, f32::from_bits(stamp)),
+        );
         while groups != 0 {
-            let first = FIRST + groups.trailing_zeros() as usize * GROUP;
+            let group = groups.trailing_zeros() as usize;
             groups &= groups - 1;
-            each_vector!(mass.simd, first, GROUP, |i, at| {
-                let ((uncut, new), before) = (mass.next_heights(self, south, i), at!(self.arrivals));
+            each_vector!(mass.simd, [group, group + 1], |i, at| {
+                let ((uncut, new), before) =
+                    (mass.next_heights(self, south, i), at!(self.arrivals));
                 let after = before.has_no_bits().pick(stamp, before);
                 arrival_height.below(uncut.abs()).pick(after, before).store(&mut self.arrivals, i);
                 at!(self.swing).at_least(new.abs()).store(&mut self.swing, i);
@@ -149,15 +176,24 @@ impl Row {
     /// Replaces a height on the west or east edge. `inward` is 1 in the west and -1 in the east.
     #[inline(always)]
     pub(super) fn open_side(&mut self, south: &Self, i: usize, inward: f32, scale: f32) {
-        self.h[i] = open_edge(self.m[i] + self.m[i - 1], 0.5 * (self.n[i] + south.n[i]), inward, scale);
+        self.h[i] =
+            open_edge(self.m[i] + self.m[i - 1], 0.5 * (self.n[i] + south.n[i]), inward, scale);
     }
 
     /// Replaces heights on the south or north edge, from column `first` on. `share` is 1/2, or 1
     /// at a corner.
     #[inline(always)]
-    pub(super) fn open_end(&mut self, south: &Self, first: usize, share: f32, inward: f32, scales: &[f32]) {
+    pub(super) fn open_end(
+        &mut self,
+        south: &Self,
+        first: usize,
+        share: f32,
+        inward: f32,
+        scales: &[f32],
+    ) {
         let columns = first..first + scales.len();
-        let (h, n, n_south) = (&mut self.h[columns.clone()], &self.n[columns.clone()], &south.n[columns.clone()]);
+        let (h, n, n_south) =
+            (&mut self.h[columns.clone()], &self.n[columns.clone()], &south.n[columns.clone()]);
         let m = &self.m[first - 1..columns.end];
         for k in 0..scales.len() {
             h[k] = open_edge(n[k] + n_south[k], share * (m[k + 1] + m[k]), inward, scales[k]);
@@ -167,8 +203,13 @@ impl Row {
     /// New eastward fluxes. The Coriolis force comes with its coefficient, and a line that is 1
     /// in the grid's interior columns and 0 elsewhere.
     #[inline(always)]
-    pub(super) fn drive_east<S: Simd>(&mut self, simd: S, south: &Self, coriolis: Option<(f32, &Line<f32>)>) {
-        each_vector!(simd, FIRST, WIDTH, |i, at| {
+    pub(super) fn drive_east<S: Simd>(
+        &mut self,
+        simd: S,
+        south: &Self,
+        coriolis: Option<(f32, &Line<f32>)>,
+    ) {
+        each_vector!(simd, self.wet, |i, at| {
             let gain = at!(self.m_gain);
             let mut m = gain.mul_add(at!(self.h) - at!(self.h, 1), at!(self.m));
             if let Some((coefficient, interior)) = coriolis {
@@ -181,8 +222,13 @@ impl Row {
 
     /// New northward fluxes, from eastward ones that are already new.
     #[inline(always)]
-    pub(super) fn drive_north<S: Simd>(&mut self, simd: S, north: &Self, coriolis: Option<(f32, &Line<f32>)>) {
-        each_vector!(simd, FIRST, WIDTH, |i, at| {
+    pub(super) fn drive_north<S: Simd>(
+        &mut self,
+        simd: S,
+        north: &Self,
+        coriolis: Option<(f32, &Line<f32>)>,
+    ) {
+        each_vector!(simd, self.wet, |i, at| {
             let gain = at!(self.n_gain);
             let mut n = gain.mul_add(at!(self.h) - at!(north.h), at!(self.n));
             if let Some((coefficient, interior)) = coriolis {
@@ -194,10 +240,27 @@ impl Row {
     }
 }
 
+/// The first group with water, and the one after the last.
+#[inline(always)]
+pub(super) fn wet_groups(depths: &Line<f32>) -> Option<[usize; 2]> {
+    let groups = depths[FIRST..FIRST + WIDTH].as_chunks::<GROUP>().0;
+    let has_water =
+        |group: &[f32; GROUP]| group.iter().fold(false, |any, depth| any | (*depth > 0.0));
+    Some([groups.iter().position(has_water)?, groups.iter().rposition(has_water)? + 1])
+}
+
 /// Adds the Coriolis term where `openness` is positive.
 #[inline(always)]
-fn turn<S: Simd>(simd: S, flux: Lanes<S>, coefficient: f32, crossing: Lanes<S>, openness: Lanes<S>) -> Lanes<S> {
-    Lanes::splat(simd, 0.0).below(openness).pick(Lanes::splat(simd, coefficient).mul_add(crossing, flux), flux)
+fn turn<S: Simd>(
+    simd: S,
+    flux: Lanes<S>,
+    coefficient: f32,
+    crossing: Lanes<S>,
+    openness: Lanes<S>,
+) -> Lanes<S> {
+    Lanes::splat(simd, 0.0)
+        .below(openness)
+        .pick(Lanes::splat(simd, coefficient).mul_add(crossing, flux), flux)
 }
 
 #[inline(always)]

@@ -9,7 +9,7 @@ use std::ops::Range;
 use bytemuck::Zeroable;
 use pulp::Simd;
 
-use super::row::{FIRST, GROUP, Groups, Line, Mass, Row, WIDTH};
+use super::row::{FIRST, GROUP, Groups, Line, Mass, Row, WIDTH, wet_groups};
 use super::{HALO, Tile};
 use crate::Window;
 use crate::sea::LAND;
@@ -98,7 +98,8 @@ impl Sweep<'_> {
             depths: [[LAND; _]; 2],
             outcome: Outcome::default(),
         };
-        let interior = front.local(&(front.columns.start.max(1)..front.columns.end.min(grid.nx - 1)));
+        let interior =
+            front.local(&(front.columns.start.max(1)..front.columns.end.min(grid.nx - 1)));
         front.interior[interior].fill(1.0);
         for (group, columns) in front.groups(!0).filter(|(_, columns)| !columns.is_empty()) {
             front.interior_groups |= group;
@@ -130,7 +131,9 @@ impl Front<'_> {
     fn advance<S: Simd>(&mut self, simd: S) {
         let (steps, owned) = (self.sweep.pass.steps as isize, self.sweep.owned.rows());
         let (south, north) = (owned.start as isize, owned.end as isize);
-        let batch = |first: isize, within: Range<isize>| first.max(within.start)..(first + BATCH).min(within.end);
+        let batch = |first: isize, within: Range<isize>| {
+            first.max(within.start)..(first + BATCH).min(within.end)
+        };
         self.load_depths(south - steps);
         for first in (south - steps..north + steps).step_by(BATCH as usize) {
             for j in batch(first, south - steps..north + steps) {
@@ -182,7 +185,12 @@ impl Front<'_> {
     fn read<'f, T>(&self, field: *const T, j: usize, columns: &Range<usize>) -> &'f [T] {
         debug_assert!(j < self.sweep.grid.ny && columns.end <= self.sweep.grid.nx);
         // SAFETY: the nodes are in the grid, and `Sweep::run` was promised that nothing writes them.
-        unsafe { std::slice::from_raw_parts(field.add(j * self.sweep.stride + columns.start), columns.len()) }
+        unsafe {
+            std::slice::from_raw_parts(
+                field.add(j * self.sweep.stride + columns.start),
+                columns.len(),
+            )
+        }
     }
 
     /// Owned nodes in a field that the pass writes.
@@ -191,7 +199,12 @@ impl Front<'_> {
         debug_assert!(self.sweep.owned.contains(Window::new(columns.clone(), j..j + 1)));
         // SAFETY: `Sweep::run` was promised sole use of the owned nodes, and each slice is dropped
         // before the same nodes are borrowed again.
-        unsafe { std::slice::from_raw_parts_mut(field.add(j * self.sweep.stride + columns.start), columns.len()) }
+        unsafe {
+            std::slice::from_raw_parts_mut(
+                field.add(j * self.sweep.stride + columns.start),
+                columns.len(),
+            )
+        }
     }
 
     /// Where a row of the next batch will be read from one field, and the row that it pushes out
@@ -203,9 +216,18 @@ impl Front<'_> {
             3 => (fields.depths.wrapping_add(stride), fields.max_heights),
             _ => (fields.from[pair], fields.to[pair]),
         };
-        let at = |field: *const f32, j: isize| field.wrapping_offset(j * stride as isize + owned.i as isize - HALO as isize);
+        let at = |field: *const f32, j: isize| {
+            field.wrapping_offset(j * stride as isize + owned.i as isize - HALO as isize)
+        };
         let leaving = j - pass.steps as isize;
-        [at(read, j), if owned.rows().contains(&(leaving as usize)) { at(written, leaving) } else { at(read, j) }]
+        [
+            at(read, j),
+            if owned.rows().contains(&(leaving as usize)) {
+                at(written, leaving)
+            } else {
+                at(read, j)
+            },
+        ]
     }
 
     #[inline(always)]
@@ -225,11 +247,10 @@ impl Front<'_> {
         self.load_depths(j + 1);
         let Sweep { scheme, sampled, fields, owned, reach, .. } = self.sweep;
         let (depths, north) = (&self.depths[j as usize % 2], &self.depths[(j + 1) as usize % 2]);
-        let has_water = depths.iter().fold(false, |any, depth| any | (*depth > 0.0));
-        if !has_water {
+        let Some(wet) = wet_groups(depths) else {
             self.notes[slot(j)] = Notes::default();
             return self.rows[slot(j)].clear();
-        }
+        };
         let (j, at, local) = (j as usize, slot(j), self.local(&self.columns));
         let stored = fields.from.map(|field| self.read(field, j, &self.columns));
         let row = &mut self.rows[at];
@@ -239,14 +260,18 @@ impl Front<'_> {
             }
             line[local.clone()].copy_from_slice(stored);
         }
+        row.wet = wet;
         row.prepare(simd, [depths, north], scheme.rows[j].flux_east, scheme.constants.flux_north);
 
-        let mut notes = Notes { has_water, ..Notes::default() };
-        let touches_edge = !self.is_interior(j) || self.columns.start == 0 || self.columns.end == self.sweep.grid.nx;
+        let mut notes = Notes { has_water: true, ..Notes::default() };
+        let touches_edge = !self.is_interior(j)
+            || self.columns.start == 0
+            || self.columns.end == self.sweep.grid.nx;
         notes.is_plain = !touches_edge && !scheme.coriolis;
         if owned.rows().contains(&j) {
             let nodes = &sampled[self.tile.slots.clone()];
-            let first_slot = |j: usize| self.tile.slots.start + nodes.partition_point(|node| node.j < j);
+            let first_slot =
+                |j: usize| self.tile.slots.start + nodes.partition_point(|node| node.j < j);
             notes.slots = first_slot(j)..first_slot(j + 1);
             let outside = if reach.rows().contains(&j) { self.beside_window } else { !0 };
             if self.is_interior(j) {
@@ -254,7 +279,8 @@ impl Front<'_> {
             }
         }
         for (_, columns) in self.groups(notes.watched) {
-            let (local, arrivals) = (self.local(&columns), self.write(fields.arrivals, j, &columns));
+            let (local, arrivals) =
+                (self.local(&columns), self.write(fields.arrivals, j, &columns));
             self.rows[at].arrivals[local.clone()].copy_from_slice(arrivals);
             self.rows[at].swing[local].fill(0.0);
         }
@@ -274,7 +300,13 @@ impl Front<'_> {
 
     /// One step for some rows: heights, eastward fluxes, and the northward fluxes into them.
     #[inline(always)]
-    fn step<S: Simd, const PEAK: u32>(&mut self, simd: S, rows: Range<isize>, step: u32, upcoming: [*const f32; 2]) {
+    fn step<S: Simd, const PEAK: u32>(
+        &mut self,
+        simd: S,
+        rows: Range<isize>,
+        step: u32,
+        upcoming: [*const f32; 2],
+    ) {
         let Sweep { scheme, pass, .. } = self.sweep;
         for j in rows.clone() {
             let (notes, [row, south]) = (&self.notes[slot(j)], Self::pair(self.rows, j));
@@ -282,7 +314,13 @@ impl Front<'_> {
                 continue;
             }
             let mass = Mass::new(simd, &scheme.rows[j as usize], &scheme.constants);
-            row.watch(south, notes.watched, mass, scheme.constants.arrival_height, pass.first_step + step + 1);
+            row.watch(
+                south,
+                notes.watched,
+                mass,
+                scheme.constants.arrival_height,
+                pass.first_step + step + 1,
+            );
             // Each of a batch's four rows fetches half of an upcoming line.
             let ahead = upcoming[j as usize % 2].wrapping_add(j as usize / 2 % 2 * WIDTH / 2);
             if notes.is_plain {
@@ -298,18 +336,27 @@ impl Front<'_> {
         // A separate loop, so that the shifted loads do not wait for the stores above.
         for j in rows {
             let Notes { has_water, is_plain, .. } = self.notes[slot(j)];
-            let turns = [j, j - 1].map(|j| scheme.coriolis && self.in_grid(j) && self.is_interior(j as usize));
+            let turns = [j, j - 1]
+                .map(|j| scheme.coriolis && self.in_grid(j) && self.is_interior(j as usize));
             let south_has_water = self.notes[slot(j - 1)].has_water;
             let ([row, south], j) = (Self::pair(self.rows, j), j as usize);
             match (has_water, turns[0]) {
                 (false, _) => continue,
                 (true, false) => row.drive_east(simd, south, None),
-                (true, true) => row.drive_east(simd, south, Some((scheme.rows[j].coriolis_east, &self.interior))),
+                (true, true) => row.drive_east(
+                    simd,
+                    south,
+                    Some((scheme.rows[j].coriolis_east, &self.interior)),
+                ),
             }
             match (is_plain || !south_has_water, turns[1]) {
                 (true, _) => {}
                 (false, false) => south.drive_north(simd, row, None),
-                (false, true) => south.drive_north(simd, row, Some((scheme.rows[j - 1].coriolis_north, &self.interior))),
+                (false, true) => south.drive_north(
+                    simd,
+                    row,
+                    Some((scheme.rows[j - 1].coriolis_north, &self.interior)),
+                ),
             }
         }
     }
@@ -352,7 +399,9 @@ impl Front<'_> {
             return;
         }
         let Sweep { scheme, fields, owned, reach, .. } = self.sweep;
-        let is_sane = |heights: &[f32]| heights.iter().fold(true, |all, h| all & (h.abs() <= scheme.constants.height_limit));
+        let is_sane = |heights: &[f32]| {
+            heights.iter().fold(true, |all, h| all & (h.abs() <= scheme.constants.height_limit))
+        };
         let local = self.local(&owned.columns());
         let [h, m, n] = [&row.h, &row.m, &row.n].map(|line| &line[local.clone()]);
         for (field, values) in fields.to.into_iter().zip([h, m, n]) {
@@ -360,7 +409,9 @@ impl Front<'_> {
         }
         self.outcome.blown_up |= !is_sane(h);
         if self.sweep.has_sleeping_neighbour {
-            let moving = extent(owned.columns(), j, |k| (h[k].to_bits() | m[k].to_bits() | n[k].to_bits()) != 0);
+            let moving = extent(owned.columns(), j, |k| {
+                (h[k].to_bits() | m[k].to_bits() | n[k].to_bits()) != 0
+            });
             self.outcome.moving = self.outcome.moving.union(moving);
         }
         if !self.is_interior(j) {
@@ -368,21 +419,26 @@ impl Front<'_> {
         }
 
         let (columns, local) = (&self.owned_interior, self.local(&self.owned_interior));
-        let (peaks, highest) = (&row.peak[local.clone()], self.write(fields.max_heights, j, columns));
+        let (peaks, highest) =
+            (&row.peak[local.clone()], self.write(fields.max_heights, j, columns));
         // Most rows have seen their highest wave, and not writing them saves memory traffic.
         if peaks.iter().zip(&*highest).fold(false, |any, (peak, highest)| any | (peak > highest)) {
-            highest.iter_mut().zip(peaks).for_each(|(highest, peak)| *highest = if *peak > *highest { *peak } else { *highest });
+            highest.iter_mut().zip(peaks).for_each(|(highest, peak)| {
+                *highest = if *peak > *highest { *peak } else { *highest }
+            });
             self.outcome.blown_up |= !is_sane(peaks);
         }
         for (group, columns) in self.groups(notes.watched) {
-            let (arrivals, swings) = (&row.arrivals[self.local(&columns)], &row.swing[self.local(&columns)]);
+            let (arrivals, swings) =
+                (&row.arrivals[self.local(&columns)], &row.swing[self.local(&columns)]);
             self.write(fields.arrivals, j, &columns).copy_from_slice(arrivals);
             let awaits = |any, (stamp, depth): (&u32, &f32)| any | ((*stamp == 0) & (*depth > 0.0));
             if !arrivals.iter().zip(self.read(fields.depths, j, &columns)).fold(false, awaits) {
                 self.tile.awaiting[j - owned.j] &= !group;
             }
             if !reach.contains(Window::new(columns.clone(), j..j + 1)) {
-                let reached = |k: usize| (arrivals[k] != 0) | (swings[k] > scheme.constants.window_height);
+                let reached =
+                    |k: usize| (arrivals[k] != 0) | (swings[k] > scheme.constants.window_height);
                 self.outcome.reach = self.outcome.reach.union(extent(columns, j, reached));
             }
         }
