@@ -1,7 +1,7 @@
-//! Has clang measure the structs of keel.h, for tests/header.rs to hold against Rust's.
+//! Has clang measure the structs of keel.h and atmi.h, for tests/header.rs to hold against Rust's.
 
 fn main() {
-    println!("cargo::rerun-if-changed=../include/keel.h");
+    println!("cargo::rerun-if-changed=../include");
     #[cfg(feature = "staged")]
     write_layout_assertions();
 }
@@ -11,15 +11,18 @@ fn main() {
 fn write_layout_assertions() {
     let bindings = bindgen::builder()
         .header("../include/keel.h")
-        .allowlist_type("keel_.*")
+        .header("../include/compat/atmi/atmi.h")
+        .allowlist_type("(keel|atmi)_.*")
         .formatter(bindgen::Formatter::None)
         .generate()
-        .expect("clang reads keel.h");
+        .expect("clang reads the headers");
     // bindgen renames a field that is a Rust keyword.
     let source = bindings.to_string().replace("type_)", "r#type)");
     let items = syn::parse_file(&source).expect("bindgen writes Rust").items;
-    let assertions: Vec<_> =
-        items.iter().filter(|item| matches!(item, syn::Item::Const(_))).collect();
+    let assertions: Vec<_> = items
+        .iter()
+        .filter(|item| matches!(item, syn::Item::Const(constant) if constant.ident == "_"))
+        .collect();
     let count = assertions.len();
     let code = quote::quote!(#(#assertions)* const STRUCTS_MEASURED: usize = #count;);
     let folder = std::path::PathBuf::from(std::env::var_os("OUT_DIR").expect("cargo sets OUT_DIR"));

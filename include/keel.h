@@ -36,6 +36,11 @@
 #define KEEL_BUFFER_UNINITIALIZED 4
 
 /**
+ * Measured transfer rates.
+ */
+typedef struct keel_bandwidth keel_bandwidth;
+
+/**
  * The owner of pooled memory, whose address never changes.
  */
 typedef struct keel_buffer keel_buffer;
@@ -51,6 +56,17 @@ typedef struct keel_event keel_event;
 typedef struct keel_stream keel_stream;
 
 /**
+ * One copy of a group.
+ */
+typedef struct keel_task keel_task;
+
+/**
+ * Asynchronous copies that are waited for together. Uploads, downloads and other copies overlap
+ * each other and the caller, whatever the kind of host memory.
+ */
+typedef struct keel_task_group keel_task_group;
+
+/**
  * A tsunami simulation. Solvers share no state, and several can run at once.
  */
 typedef struct keel_wave keel_wave;
@@ -64,6 +80,79 @@ typedef int32_t keel_status;
  * `KEEL_DEVICE_CPU`, `KEEL_DEVICE_DEFAULT`, or a GPU's CUDA ordinal. A GPU opens on first use.
  */
 typedef int32_t keel_device;
+
+/**
+ * What to measure. Start from `keel_bandwidth_options_init`.
+ */
+typedef struct keel_bandwidth_options {
+  /**
+   * Set by `keel_bandwidth_options_init`.
+   */
+  size_t size;
+  /**
+   * As `keel bandwidth --cases` takes them; null means all that suit the device.
+   */
+  const char *cases;
+  /**
+   * The first size in bytes.
+   */
+  size_t min_bytes;
+  /**
+   * Sizes double up to this.
+   */
+  size_t max_bytes;
+  /**
+   * Timed samples of each case and size.
+   */
+  uint32_t repeats;
+  /**
+   * What to measure.
+   */
+  keel_device device;
+} keel_bandwidth_options;
+
+/**
+ * One case at one size. GB are 10^9 bytes. Figures that were not measured are 0.
+ */
+typedef struct keel_bandwidth_row {
+  /**
+   * The case, and its peer if it has one. Valid until the results are freed.
+   */
+  const char *name;
+  /**
+   * Why it was not measured, or null.
+   */
+  const char *skipped;
+  /**
+   * Bytes a copy.
+   */
+  size_t bytes;
+  /**
+   * The median rate in GB/s.
+   */
+  double gbps;
+  /**
+   * The slowest sample's.
+   */
+  double min_gbps;
+  /**
+   * The fastest sample's.
+   */
+  double max_gbps;
+  /**
+   * The median time of one copy.
+   */
+  double microseconds;
+  /**
+   * The share of the link's theoretical rate.
+   */
+  double link_share;
+} keel_bandwidth_row;
+
+/**
+ * One of `KEEL_BANDWIDTH_*`.
+ */
+typedef int32_t keel_bandwidth_format;
 
 /**
  * A description of a device.
@@ -174,6 +263,58 @@ typedef struct keel_profile_entry {
    */
   double seconds;
 } keel_profile_entry;
+
+/**
+ * What a copy waits for. Zero it, and set `size` to its `sizeof`.
+ */
+typedef struct keel_task_options {
+  /**
+   * `sizeof(keel_task_options)`.
+   */
+  size_t size;
+  /**
+   * The copy starts after these tasks, and fails if one of them does.
+   */
+  const struct keel_task *const *after;
+  /**
+   * How many.
+   */
+  size_t after_count;
+  /**
+   * Likewise, after all that these groups were given so far.
+   */
+  const struct keel_task_group *const *after_groups;
+  /**
+   * How many.
+   */
+  size_t after_group_count;
+  /**
+   * Non-zero allows `keel_task_get_times`.
+   */
+  uint64_t timed;
+} keel_task_options;
+
+/**
+ * The life of a timed task, in nanoseconds of CLOCK_MONOTONIC.
+ */
+typedef struct keel_task_times {
+  /**
+   * The caller asked for it.
+   */
+  uint64_t submitted;
+  /**
+   * Its turn came.
+   */
+  uint64_t ready;
+  /**
+   * The first byte moved.
+   */
+  uint64_t started;
+  /**
+   * The last byte arrived. The span from `started` is measured on the device.
+   */
+  uint64_t ended;
+} keel_task_times;
 
 /**
  * The settings of a simulation. Start from `keel_wave_options_init`, which gives easyWave's
@@ -435,6 +576,26 @@ typedef struct keel_wave_timings {
 } keel_wave_timings;
 
 /**
+ * For people, with the link and the notes.
+ */
+#define KEEL_BANDWIDTH_TABLE 0
+
+/**
+ * Everything, with the hardware.
+ */
+#define KEEL_BANDWIDTH_JSON 1
+
+/**
+ * A line for each row.
+ */
+#define KEEL_BANDWIDTH_CSV 2
+
+/**
+ * The tables of ATMI's pcie_bw example.
+ */
+#define KEEL_BANDWIDTH_ATMI 3
+
+/**
  * The CPU, and so host memory.
  */
 #define KEEL_DEVICE_CPU -1
@@ -538,6 +699,43 @@ typedef struct keel_wave_timings {
 #ifdef __cplusplus
 extern "C" {
 #endif // __cplusplus
+
+/**
+ * Sets the defaults: every case from 1 MiB to 1 GiB. Pass `sizeof *options` as `size`.
+ */
+keel_status keel_bandwidth_options_init(struct keel_bandwidth_options *options, size_t size);
+
+/**
+ * Measures, which by default takes some seconds. `options` may be null. Bytes that arrive wrong
+ * give `KEEL_ERROR_INVALID_DATA`.
+ */
+keel_status keel_bandwidth_measure(const struct keel_bandwidth_options *options,
+                                   struct keel_bandwidth **results);
+
+/**
+ * How many rows there are.
+ */
+keel_status keel_bandwidth_count_rows(const struct keel_bandwidth *results, size_t *count);
+
+/**
+ * One row; they go by case, then by size. Pass `sizeof *row` as `size`.
+ */
+keel_status keel_bandwidth_get_row(const struct keel_bandwidth *results,
+                                   size_t index,
+                                   struct keel_bandwidth_row *row,
+                                   size_t size);
+
+/**
+ * The results as text, which is valid until they are freed.
+ */
+keel_status keel_bandwidth_get_text(const struct keel_bandwidth *results,
+                                    keel_bandwidth_format format,
+                                    const char **text);
+
+/**
+ * Frees results.
+ */
+void keel_bandwidth_free(struct keel_bandwidth *results);
 
 /**
  * How many GPUs the driver shows; 0 without a driver. Opening one says whether it is usable.
@@ -746,6 +944,53 @@ keel_status keel_event_get_elapsed(const struct keel_event *start,
  * Frees an event. Waits already queued on it still hold.
  */
 void keel_event_free(struct keel_event *event);
+
+/**
+ * Creates a group. If `ordered` is non-zero, each task starts after the one before has ended,
+ * and is skipped if that failed. `device` carries out the copies that involve no GPU's memory.
+ */
+keel_status keel_task_group_create(keel_device device,
+                                   int32_t ordered,
+                                   struct keel_task_group **group);
+
+/**
+ * Queues a copy, whose direction follows from the addresses. Both ranges must stay valid until it
+ * has ended. It starts after the work queued so far on the calling thread's current stream.
+ * `options` and `task` may be null. A copy that is refused also fails the group's next wait.
+ */
+keel_status keel_task_group_copy(const struct keel_task_group *group,
+                                 void *target,
+                                 const void *source,
+                                 size_t bytes,
+                                 const struct keel_task_options *options,
+                                 struct keel_task **task);
+
+/**
+ * Waits for every task so far, and reports the first that failed since the last wait.
+ */
+keel_status keel_task_group_wait(const struct keel_task_group *group);
+
+/**
+ * Waits for the group's tasks, and frees it.
+ */
+void keel_task_group_free(struct keel_task_group *group);
+
+/**
+ * Waits for one task.
+ */
+keel_status keel_task_wait(const struct keel_task *task);
+
+/**
+ * Waits for a timed task, and gives its times. Pass `sizeof *times` as `size`.
+ */
+keel_status keel_task_get_times(const struct keel_task *task,
+                                struct keel_task_times *times,
+                                size_t size);
+
+/**
+ * Frees a handle. The copy goes on.
+ */
+void keel_task_free(struct keel_task *task);
 
 /**
  * Creates a solver from easyWave's input files: a Surfer 6 grid, a fault file or uplift grid,

@@ -3,6 +3,7 @@
 #define KEEL_HPP
 
 #include "keel/core.hpp"
+#include "keel/transfers.hpp"
 #include "keel/wave.hpp"
 
 #endif

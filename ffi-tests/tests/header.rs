@@ -32,11 +32,13 @@ fn the_header_is_current() {
 fn clang_and_rust_agree_on_every_layout() {
     #[allow(clippy::wildcard_imports)]
     mod layouts {
+        use keel::atmi::*;
         use keel::*;
         include!(concat!(env!("OUT_DIR"), "/layouts.rs"));
         pub const COUNT: usize = STRUCTS_MEASURED;
     }
-    let header = std::fs::read_to_string(header_path()).unwrap();
+    let headers = [header_path(), header_path().with_file_name("compat/atmi/atmi.h")];
+    let header = headers.map(|path| std::fs::read_to_string(path).unwrap()).concat();
     let is_definition = |line: &&str| line.starts_with("typedef struct") && line.ends_with('{');
     assert_eq!(layouts::COUNT, header.lines().filter(is_definition).count());
 }

@@ -61,12 +61,17 @@ fn the_headers_suit_old_and_new_standards() {
 }
 
 #[test]
-fn the_library_has_a_soname_exports_only_keel_and_needs_no_cuda() {
+fn the_library_has_a_soname_exports_only_its_own_and_needs_no_cuda() {
     let library = prefix().join("lib/libkeel.so");
     let dynamic = succeed(Command::new("readelf").arg("-d").arg(&library));
     assert!(dynamic.contains("[libkeel.so.0]") && !dynamic.contains("libcu"), "{dynamic}");
     let symbols = succeed(Command::new("nm").args(["-D", "--defined-only", "-j"]).arg(&library));
-    assert!(symbols.lines().all(|symbol| symbol.starts_with("keel_")), "{symbols}");
+    assert!(
+        symbols
+            .lines()
+            .all(|symbol| ["keel_", "atmi_", "ATMI_"].iter().any(|ours| symbol.starts_with(ours))),
+        "{symbols}"
+    );
 }
 
 #[test]
@@ -83,7 +88,7 @@ fn cmake_finds_the_package() {
             .arg(search),
     );
     succeed(cmake().arg("--build").arg(build.path()));
-    for program in ["core_shared", "core_static"] {
+    for program in ["core_shared", "core_static", "atmi"] {
         assert_eq!(
             succeed(Command::new(build.path().join(program)).env("KEEL_DEVICE", "cpu")),
             "ok\n"

@@ -1,4 +1,4 @@
-# Defines Keel::keel (shared) and Keel::keel_static.
+# Defines Keel::keel (shared), Keel::keel_static and Keel::atmi.
 if(TARGET Keel::keel)
   return()
 endif()
@@ -9,6 +9,11 @@ set_target_properties(Keel::keel PROPERTIES
   IMPORTED_LOCATION "${_keel_prefix}/lib/libkeel.so.@VERSION@"
   IMPORTED_SONAME "libkeel.so.@MAJOR@"
   INTERFACE_INCLUDE_DIRECTORIES "${_keel_prefix}/include")
+
+add_library(Keel::atmi INTERFACE IMPORTED)
+set_target_properties(Keel::atmi PROPERTIES
+  INTERFACE_INCLUDE_DIRECTORIES "${_keel_prefix}/include/compat/atmi"
+  INTERFACE_LINK_LIBRARIES Keel::keel)
 
 add_library(Keel::keel_static STATIC IMPORTED)
 set_target_properties(Keel::keel_static PROPERTIES

@@ -28,6 +28,11 @@ impl Workspace {
                 "data/wave/pois/chile_offshore.poi",
             ],
         )?;
+        cmd!(
+            shell,
+            "{prefix}/bin/keel bandwidth --sizes 1MiB..64MiB --repeats 3 --plot bandwidth.png"
+        )
+        .run()?;
         println!("The programs and what they wrote are in {}", output.display());
         Ok(())
     }

@@ -31,6 +31,9 @@ impl Workspace {
         replace(&built.join("libkeel.so"), &lib.join(&library))?;
         link(&library, &lib.join(&soname))?;
         link(&soname, &lib.join("libkeel.so"))?;
+        // ATMI's programs link with this name.
+        link("libkeel.so", &lib.join("libatmi_runtime.so"))?;
+        link("libkeel.a", &lib.join("libatmi_runtime.a"))?;
         copy_tree(&root.join("include"), &prefix.join("include"))?;
         for (templates, folder) in [("pkgconfig", "pkgconfig"), ("cmake", "cmake/Keel")] {
             for template in self.shell.read_dir(root.join("packaging").join(templates))? {

@@ -3,7 +3,7 @@
 //! Each function is unsafe for the same reason: a pointer that is not null must be valid for its
 //! type and length, as keel.h demands of callers. `name` is the parameter's name in keel.h.
 
-use std::ffi::{CStr, OsStr, c_char};
+use std::ffi::{CStr, CString, OsStr, c_char};
 use std::mem::MaybeUninit;
 use std::os::unix::ffi::OsStrExt;
 use std::path::Path;
@@ -116,6 +116,18 @@ pub(crate) unsafe fn set_sized<T>(
     // SAFETY: both structs have at least `size` bytes.
     unsafe { pointer.cast::<u8>().copy_from_nonoverlapping((&raw const value).cast(), size) };
     Ok(())
+}
+
+/// Text to hand out, cut at any NUL.
+pub(crate) fn owned_text(bytes: impl AsRef<[u8]>) -> CString {
+    CString::new(bytes.as_ref().split(|byte| *byte == 0).next().unwrap_or_default())
+        .unwrap_or_default()
+}
+
+/// The item that a caller's index names.
+pub(crate) fn pick<'a, T>(items: &'a [T], index: usize, kind: &str) -> Result<&'a T> {
+    require!(index < items.len(), "there is no {kind} {index} among {}", items.len());
+    Ok(&items[index])
 }
 
 /// Text in a fixed array: cut at a character if it is too long, and always terminated.

@@ -5,19 +5,25 @@
 // Every function has the same contract, which the top of keel.h states once.
 #![allow(clippy::missing_safety_doc)]
 
+/// cbindgen:ignore
+pub mod atmi;
+mod bandwidth;
 mod device;
 mod ffi;
 mod memory;
 mod profile;
 mod status;
 mod stream;
+mod tasks;
 mod wave;
 mod wave_options;
 
+pub use bandwidth::*;
 pub use device::*;
 pub use memory::*;
 pub use profile::*;
 pub use status::*;
 pub use stream::*;
+pub use tasks::*;
 pub use wave::*;
 pub use wave_options::*;

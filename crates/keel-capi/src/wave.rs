@@ -132,9 +132,6 @@ pub struct keel_wave_timings {
 
 impl keel_wave {
     fn new(model: Model, device: keel_device) -> Result<Self> {
-        let c_text =
-            |bytes: &[u8]| CString::new(bytes.split(|byte| *byte == 0).next().unwrap_or_default());
-        let c_text = |bytes: &[u8]| c_text(bytes).unwrap_or_default();
         let description = model.description();
         let gauges = &description.gauges;
         let rejections = gauges
@@ -143,8 +140,12 @@ impl keel_wave {
             .map(|gauge| format!("rejected gauge {}: {}", gauge.name, gauge.reason));
         let warnings = description.warnings.iter().cloned().chain(rejections);
         Ok(Self {
-            gauge_names: gauges.accepted.iter().map(|gauge| c_text(&gauge.site.name)).collect(),
-            warnings: warnings.map(|warning| c_text(warning.as_bytes())).collect(),
+            gauge_names: gauges
+                .accepted
+                .iter()
+                .map(|gauge| ffi::owned_text(&gauge.site.name))
+                .collect(),
+            warnings: warnings.map(ffi::owned_text).collect(),
             solver: Mutex::new(Simulation {
                 solver: Solver::new(model, resolve(device)?)?,
                 gauge_results: None,
@@ -176,12 +177,6 @@ unsafe fn copy_grid(
     let values = unsafe { ffi::slice(values, copy.len(), name)? };
     copy.copy_from_slice(values);
     Ok(Grid { geometry, values: copy })
-}
-
-fn pick<'a, T>(items: &'a [T], index: usize, kind: &str) -> Result<&'a T> {
-    let absent =
-        || Error::InvalidArgument(format!("there is no {kind} {index} among {}", items.len()));
-    items.get(index).ok_or_else(absent)
 }
 
 /// Creates a solver from easyWave's input files: a Surfer 6 grid, a fault file or uplift grid,
@@ -316,7 +311,7 @@ pub unsafe extern "C" fn keel_wave_get_warning(
     // SAFETY: keel.h's rule for pointers.
     guard("keel_wave_get_warning", || unsafe {
         ffi::set(text, "text", || {
-            Ok(pick(&ffi::borrow(wave, "wave")?.warnings, index, "warning")?.as_ptr())
+            Ok(ffi::pick(&ffi::borrow(wave, "wave")?.warnings, index, "warning")?.as_ptr())
         })
     })
 }
@@ -372,7 +367,7 @@ pub unsafe extern "C" fn keel_wave_get_gauge(
     size: usize,
 ) -> keel_status {
     let describe = |wave: &keel_wave| {
-        let name = pick(&wave.gauge_names, index, "gauge")?.as_ptr();
+        let name = ffi::pick(&wave.gauge_names, index, "gauge")?.as_ptr();
         let Simulation { solver, gauge_results } = &mut *wave.solver.lock();
         let (_, results) = match gauge_results {
             Some(current) if current.0 == solver.steps() => current,

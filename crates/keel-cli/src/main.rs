@@ -1,5 +1,6 @@
 //! The `keel` program, which is `keel wave` when it is called `easywave`.
 
+mod bandwidth;
 mod devices;
 mod wave;
 
@@ -21,6 +22,8 @@ enum Command {
         #[arg(allow_hyphen_values = true, trailing_var_arg = true)]
         words: Vec<OsString>,
     },
+    /// Measure transfer rates, and check the link's health
+    Bandwidth(bandwidth::Arguments),
 }
 
 fn main() -> ExitCode {
@@ -31,6 +34,7 @@ fn main() -> ExitCode {
     }
     match Command::parse() {
         Command::Devices(arguments) => devices::run(&arguments),
+        Command::Bandwidth(arguments) => bandwidth::main(&arguments),
         Command::Wave { words } => wave::main("keel wave", &words),
     }
 }

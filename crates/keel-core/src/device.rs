@@ -5,14 +5,16 @@ use std::collections::BTreeMap;
 use std::fmt;
 use std::io::{self, Write};
 use std::str::FromStr;
-use std::sync::{Arc, Once, OnceLock};
+use std::sync::{Arc, Once, OnceLock, Weak};
 
 use parking_lot::{Mutex, RwLock};
 
+use crate::copy::Rings;
 use crate::cpu::hostile::Scheduler;
 use crate::cuda::Gpu;
 use crate::cuda::driver::driver;
 use crate::pool::{Pool, Source};
+use crate::tasks::Lanes;
 use crate::timeline::Timelines;
 use crate::{Error, GpuInfo, Result, cpu, gpus};
 
@@ -25,6 +27,8 @@ struct State {
     timelines: Timelines,
     pool: Pool,
     pinned_pool: Pool,
+    rings: Rings,
+    lanes: Mutex<Weak<Lanes>>,
 }
 
 #[derive(Clone)]
@@ -57,6 +61,7 @@ pub struct MemoryInfo {
     pub total: usize,
 }
 
+static OPENED: Mutex<BTreeMap<usize, Device>> = Mutex::new(BTreeMap::new());
 static DEFAULT: RwLock<Option<Device>> = RwLock::new(None);
 
 impl Device {
@@ -142,6 +147,15 @@ impl Device {
         &self.0.pinned_pool
     }
 
+    /// Lets this GPU reach another's memory directly. Returns whether the hardware can; if not,
+    /// copies between them go through the host. CPU devices always can.
+    pub fn enable_peer_access(&self, peer: &Self) -> Result<bool> {
+        match (self.gpu(), peer.gpu()) {
+            (Some(gpu), Some(other)) if self != peer => gpu.enable_peer_access(other),
+            (gpu, other) => Ok(gpu.is_some() == other.is_some()),
+        }
+    }
+
     /// Waits for the work on every stream of this device that Keel knows.
     pub fn synchronize(&self) -> Result<()> {
         self.timelines().all().iter().try_for_each(|timeline| timeline.drain())
@@ -156,12 +170,13 @@ impl Device {
             timelines: Timelines::new(&backend),
             pool: Pool::new(memory),
             pinned_pool: Pool::new(pinned),
+            rings: Rings::new(pinned),
+            lanes: Mutex::default(),
             backend,
         }))
     }
 
     fn open_gpu(ordinal: usize) -> Result<Self> {
-        static OPENED: Mutex<BTreeMap<usize, Device>> = Mutex::new(BTreeMap::new());
         let count = driver()?.gpu_count;
         let mut opened = OPENED.lock();
         if let Some(device) = opened.get(&ordinal) {
@@ -200,6 +215,24 @@ impl Device {
 
     pub(crate) fn backend(&self) -> &Backend {
         &self.0.backend
+    }
+
+    pub(crate) fn opened_gpus() -> Vec<Self> {
+        OPENED.lock().values().cloned().collect()
+    }
+
+    pub(crate) fn rings(&self) -> &Rings {
+        &self.0.rings
+    }
+
+    /// The threads that carry out task groups' copies. They end with the last group.
+    pub(crate) fn lanes(&self) -> Arc<Lanes> {
+        let mut shared = self.0.lanes.lock();
+        shared.upgrade().filter(|lanes| lanes.is_alive()).unwrap_or_else(|| {
+            let lanes = Arc::new(Lanes::new(self));
+            *shared = Arc::downgrade(&lanes);
+            lanes
+        })
     }
 
     pub(crate) fn timelines(&self) -> &Timelines {

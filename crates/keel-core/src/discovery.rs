@@ -37,6 +37,11 @@ pub fn gpus() -> Result<Vec<GpuInfo>> {
     (0..driver.gpu_count).map(|ordinal| describe(driver, ordinal)).collect()
 }
 
+/// Whether this machine has an NVIDIA GPU or driver, working or not.
+pub fn gpu_is_expected() -> bool {
+    driver().err().is_none_or(|absence| absence.hardware_present || absence.driver_present)
+}
+
 fn describe(driver: &Driver, ordinal: usize) -> Result<GpuInfo> {
     use sys::CUdevice_attribute::*;
     let (mut device, mut memory, mut name, mut address) = (0, 0, [0u8; 256], [0u8; 32]);

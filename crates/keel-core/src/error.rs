@@ -52,6 +52,30 @@ pub enum Error {
     Numeric(String),
 }
 
+/// A failed task is reported to everyone who waits for it.
+impl Clone for Error {
+    fn clone(&self) -> Self {
+        match self {
+            Self::InvalidArgument(message) => Self::InvalidArgument(message.clone()),
+            Self::OutOfMemory { purpose, requested, shortage } => Self::OutOfMemory {
+                purpose: purpose.clone(),
+                requested: *requested,
+                shortage: shortage.clone(),
+            },
+            Self::DeviceUnavailable(reason) => Self::DeviceUnavailable(reason.clone()),
+            Self::Cuda { call, code, description } => {
+                Self::Cuda { call, code: *code, description: description.clone() }
+            }
+            Self::Io { path, cause } => Self::Io {
+                path: path.clone(),
+                cause: io::Error::new(cause.kind(), cause.to_string()),
+            },
+            Self::InvalidData(message) => Self::InvalidData(message.clone()),
+            Self::Numeric(message) => Self::Numeric(message.clone()),
+        }
+    }
+}
+
 impl Error {
     /// For `map_err`: names the file that an I/O error belongs to.
     pub fn io(path: &Path) -> impl Fn(io::Error) -> Self + '_ {

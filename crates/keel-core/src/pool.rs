@@ -56,6 +56,8 @@ unsafe impl Sync for Block {}
 struct State {
     /// By size, then by the time of freeing.
     cache: BTreeMap<(usize, u64), (Block, Fence)>,
+    /// Live blocks by address: their size, and the bytes that were asked for.
+    live: BTreeMap<usize, (usize, usize)>,
     frees: u64,
     stats: PoolStats,
     cap: usize,
@@ -91,6 +93,7 @@ impl Pool {
     pub(crate) fn new(source: Source) -> Self {
         let state = State {
             cache: BTreeMap::new(),
+            live: BTreeMap::new(),
             frees: 0,
             stats: PoolStats::default(),
             cap: usize::MAX,
@@ -121,6 +124,7 @@ impl Pool {
             }
             None => self.allocate_fresh(&mut state, size)?,
         };
+        state.live.insert(block.start.addr().get(), (block.bytes, bytes));
         let stats = &mut state.stats;
         stats.allocations += 1;
         stats.in_use += block.bytes;
@@ -130,6 +134,7 @@ impl Pool {
 
     pub(crate) fn free(&self, block: Block, fence: Fence) {
         let mut state = self.state.lock();
+        state.live.remove(&block.start.addr().get());
         state.stats.in_use -= block.bytes;
         state.stats.cached += block.bytes;
         state.frees += 1;
@@ -138,6 +143,13 @@ impl Pool {
         let room = if state.bypassed { 0 } else { state.cap.saturating_sub(state.stats.in_use) };
         // A failure here means the context is lost, which the next call reports.
         _ = self.shrink_cache(&mut state, room);
+    }
+
+    /// The bytes from `address` to the end of the live buffer that it points into.
+    pub(crate) fn room_after(&self, address: usize) -> Option<usize> {
+        let state = self.state.lock();
+        let (start, (size, asked)) = state.live.range(..=address).next_back()?;
+        (address < start + size).then(|| (start + asked).saturating_sub(address))
     }
 
     fn allocate_fresh(&self, state: &mut State, bytes: usize) -> Result<Block> {
@@ -204,7 +216,7 @@ fn rounded(bytes: usize) -> usize {
 }
 
 impl Source {
-    fn allocate(self, bytes: usize) -> Result<Option<NonNull<u8>>> {
+    pub(crate) fn allocate(self, bytes: usize) -> Result<Option<NonNull<u8>>> {
         match self {
             Self::Host => Ok(memory::allocate(bytes)),
             Self::Gpu(gpu) => gpu.allocate(bytes, false),
@@ -214,7 +226,7 @@ impl Source {
 
     /// # Safety
     /// The block came from this source, and nothing uses it any more.
-    unsafe fn release(self, block: Block) {
+    pub(crate) unsafe fn release(self, block: Block) {
         // SAFETY: the caller's promise.
         unsafe {
             match self {

@@ -47,3 +47,9 @@ pub fn repository() -> PathBuf {
     let built_in = || Path::new(env!("CARGO_MANIFEST_DIR")).join("../..");
     std::env::var_os("KEEL_ROOT").map_or_else(built_in, PathBuf::from)
 }
+
+/// A program of the installation in `KEEL_PREFIX`, as a GPU bundle has it, or else as cargo built it.
+pub fn program(name: &str, built: &str) -> PathBuf {
+    std::env::var_os("KEEL_PREFIX")
+        .map_or(built.into(), |prefix| Path::new(&prefix).join("bin").join(name))
+}

@@ -174,7 +174,7 @@ impl Timeline {
     }
 
     /// A queue that, from any thread, comes after all of this timeline's work.
-    fn covering_queue(&self) -> Queue {
+    pub(crate) fn covering_queue(&self) -> Queue {
         match self.queue {
             Queue::Cuda { gpu, .. } if self.is_per_thread() => {
                 Queue::Cuda { gpu, stream: Handle(LEGACY_STREAM) }

@@ -12,6 +12,7 @@ device_tests!(
     copies_and_fills_match_a_host_model,
     large_copies_and_fills_are_whole,
     a_host_source_may_change_on_return,
+    staged_copies_keep_stream_order_and_their_bounds,
     pinned_copies_arrive,
     bad_operands_are_refused,
     a_repeated_row_can_be_copied,
@@ -91,6 +92,45 @@ fn a_host_source_may_change_on_return(device: &Device) {
         host.iter_mut().rev().for_each(|value| *value = 6);
         assert!(stream.download(buffer.view()).unwrap().iter().all(|value| *value == 5));
     }
+}
+
+/// Several threads, so that copies compete for the ring and inherit each other's busy slots.
+fn staged_copies_keep_stream_order_and_their_bounds(device: &Device) {
+    let shapes = [(1, 9_000_001), (3, (2 << 20) + 1), (1031, 4099), (400_003, 17)];
+    let check = |stream: Stream, salt: u8| {
+        for (rows, cols) in shapes.into_iter().cycle().take(8) {
+            let framed = |inside: &dyn Fn(usize) -> u8| -> Vec<u8> {
+                let is_inside = |n: usize| (1..=cols).contains(&(n % (cols + 2)));
+                (0..rows * (cols + 2))
+                    .map(|n| if is_inside(n) { inside(n) } else { 0xee })
+                    .collect()
+            };
+            let expected = framed(&|n| (n % 251) as u8 ^ salt);
+            let mut host = expected.clone();
+            let mut buffer = Buffer::pitched(&stream, rows, cols).unwrap();
+            let source = View::from(&host[..])
+                .reshape(rows, cols + 2)
+                .unwrap()
+                .columns(1..cols + 1)
+                .unwrap();
+            stream.copy(buffer.view_mut(), source).unwrap();
+            host = framed(&|_| 0);
+            let mut second = Buffer::pitched(&stream, rows, cols).unwrap();
+            stream.copy(second.view_mut(), buffer.view()).unwrap();
+            let target = ViewMut::from(&mut host[..])
+                .reshape(rows, cols + 2)
+                .unwrap()
+                .columns(1..cols + 1)
+                .unwrap();
+            stream.copy(target, second.view()).unwrap();
+            assert!(host == expected, "{rows} x {cols}");
+        }
+    };
+    std::thread::scope(|scope| {
+        scope.spawn(|| check(Stream::new(device).unwrap(), 1));
+        scope.spawn(|| check(device.per_thread_stream(), 2));
+        check(Stream::new(device).unwrap(), 3);
+    });
 }
 
 fn pinned_copies_arrive(device: &Device) {

@@ -3,9 +3,8 @@
 use std::io::{self, BufRead, BufReader, Read, Write};
 use std::path::Path;
 
-use keel_core::{Error, Result, cpu};
+use keel_core::{Error, Result, cpu, write_whole};
 
-use crate::output::write_whole;
 use crate::{Geometry, Grid, require_data, text, within};
 
 /// Surfer's mark for a node without a value. Anything as large counts as blank.

@@ -13,11 +13,8 @@ use tempfile::TempDir;
 
 const HAWAII: &str = "-grid grids/hawaii.grd -source sources/hawaii.flt";
 
-/// The installed program if there is one, which a GPU bundle needs.
 fn program() -> PathBuf {
-    let installed =
-        std::env::var_os("KEEL_PREFIX").map(|prefix| Path::new(&prefix).join("bin/keel"));
-    installed.unwrap_or(env!("CARGO_BIN_EXE_keel").into())
+    keel_core::testing::program("keel", env!("CARGO_BIN_EXE_keel"))
 }
 
 fn data(path: &str) -> PathBuf {

@@ -5,6 +5,7 @@ pub(crate) mod memory;
 pub(crate) mod rows;
 
 use std::sync::Arc;
+use std::time::{Duration, Instant};
 
 use parking_lot::Mutex;
 use rayon::{ThreadPool, ThreadPoolBuilder};
@@ -42,6 +43,14 @@ fn spawn(count: usize) -> Result<Arc<ThreadPool>> {
     let builder = ThreadPoolBuilder::new().num_threads(count).thread_name(|n| format!("keel-{n}"));
     let refused = |error| Error::InvalidArgument(format!("cannot start CPU threads: {error}"));
     builder.build().map(Arc::new).map_err(refused)
+}
+
+/// One turn of a polling loop: short waits end at once, and long ones cost no core.
+pub(crate) fn pause(waiting_since: Instant) {
+    match waiting_since.elapsed() < Duration::from_micros(200) {
+        true => std::thread::yield_now(),
+        false => std::thread::sleep(Duration::from_micros(50)),
+    }
 }
 
 /// Reads a whole number from the environment.

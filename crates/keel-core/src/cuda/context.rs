@@ -93,15 +93,58 @@ impl Gpu {
         };
     }
 
-    /// Whether the driver has page-locked this host address, so that copies from it are
-    /// asynchronous. The context must be current.
-    pub(crate) fn is_page_locked(&self, address: *const u8) -> Result<bool> {
-        let mut memory_type = 0u32;
-        let mut attribute = sys::CUpointer_attribute::CU_POINTER_ATTRIBUTE_MEMORY_TYPE;
-        let mut output = (&raw mut memory_type).cast();
-        // SAFETY: one attribute with an output of its type. An unknown address yields 0.
-        unsafe { cu!(cuPointerGetAttributes(1, &mut attribute, &mut output, address as u64))? };
-        Ok(memory_type != 0)
+    /// Whether this is host memory that the driver has not page-locked, and so cannot copy
+    /// asynchronously.
+    pub(crate) fn is_pageable(&self, address: usize) -> Result<bool> {
+        Ok(self.describe(address)?.is_none())
+    }
+
+    /// What the driver knows of an address: the GPU that holds it unless it is pinned host
+    /// memory, and the bytes to the end of its allocation. `None` for ordinary memory.
+    pub(crate) fn describe(&self, address: usize) -> Result<Option<(Option<usize>, usize)>> {
+        use sys::CUpointer_attribute::*;
+        let _context = self.enter()?;
+        let (mut memory_type, mut ordinal, mut start, mut size) = (0u32, 0i32, 0usize, 0usize);
+        let mut attributes = [
+            CU_POINTER_ATTRIBUTE_MEMORY_TYPE,
+            CU_POINTER_ATTRIBUTE_DEVICE_ORDINAL,
+            CU_POINTER_ATTRIBUTE_RANGE_START_ADDR,
+            CU_POINTER_ATTRIBUTE_RANGE_SIZE,
+        ];
+        let mut outputs = [
+            (&raw mut memory_type).cast(),
+            (&raw mut ordinal).cast(),
+            (&raw mut start).cast(),
+            (&raw mut size).cast(),
+        ];
+        // SAFETY: each attribute has an output of its type. An unknown address yields zeros.
+        unsafe {
+            cu!(cuPointerGetAttributes(
+                4,
+                attributes.as_mut_ptr(),
+                outputs.as_mut_ptr(),
+                address as u64
+            ))?
+        };
+        let holder = (memory_type != sys::CUmemorytype::CU_MEMORYTYPE_HOST as u32)
+            .then_some(ordinal as usize);
+        let room = if (start..start + size).contains(&address) {
+            start + size - address
+        } else {
+            usize::MAX
+        };
+        Ok((memory_type != 0).then_some((holder, room)))
+    }
+
+    pub(crate) fn enable_peer_access(&self, peer: &Self) -> Result<bool> {
+        let _context = self.enter()?;
+        // SAFETY: both contexts are retained for good.
+        match unsafe { sys::cuCtxEnablePeerAccess(peer.context.0, 0) } {
+            sys::CUresult::CUDA_ERROR_PEER_ACCESS_ALREADY_ENABLED => Ok(true),
+            sys::CUresult::CUDA_ERROR_PEER_ACCESS_UNSUPPORTED
+            | sys::CUresult::CUDA_ERROR_TOO_MANY_PEERS => Ok(false),
+            status => check("cuCtxEnablePeerAccess", status).map(|()| true),
+        }
     }
 
     /// The context must be current.

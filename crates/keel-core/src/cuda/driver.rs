@@ -14,6 +14,7 @@ pub(crate) struct Absence {
     pub reason: String,
     /// Whether the user has a GPU and would want to know why it is idle.
     pub hardware_present: bool,
+    pub driver_present: bool,
 }
 
 pub(crate) struct Driver {
@@ -29,7 +30,7 @@ pub(crate) fn driver() -> Result<&'static Driver, Absence> {
     let driver = DRIVER.get_or_init(load).as_ref().map_err(Absence::clone)?;
     if driver.generation != fork::generation() {
         let reason = "CUDA cannot be used in a process forked after its parent used it".into();
-        return Err(Absence { reason, hardware_present: true });
+        return Err(Absence { reason, hardware_present: true, driver_present: true });
     }
     Ok(driver)
 }
@@ -58,10 +59,14 @@ pub(crate) fn is_ready(call: &'static str, status: sys::CUresult) -> Result<bool
 }
 
 fn load() -> Result<Driver, Absence> {
-    let absent =
-        |reason: &str, hardware_present| Absence { reason: reason.into(), hardware_present };
     // SAFETY: loading NVIDIA's driver library has no preconditions.
-    if !unsafe { sys::is_culib_present() } {
+    let driver_present = unsafe { sys::is_culib_present() };
+    let absent = |reason: &str, hardware_present| Absence {
+        reason: reason.into(),
+        hardware_present,
+        driver_present,
+    };
+    if !driver_present {
         return Err(match has_nvidia_gpu_on_bus() {
             true => absent("the NVIDIA driver (libcuda.so.1) is not installed", true),
             false => absent("this machine has no NVIDIA GPU or driver", false),

@@ -4,15 +4,11 @@ mod frames;
 mod tables;
 
 use std::ffi::OsString;
-use std::fs::{File, Permissions};
-use std::io::{self, Write};
 use std::ops::ControlFlow;
-use std::os::unix::fs::PermissionsExt;
 use std::path::{Path, PathBuf};
 use std::time::{Duration, Instant};
 
-use keel_core::{Error, Result, require};
-use tempfile::NamedTempFile;
+use keel_core::{Result, require};
 
 use self::frames::FrameWriter;
 use crate::parameters::require_non_negative;
@@ -101,8 +97,7 @@ impl Outputs {
             "frames are named by whole seconds, so they must be at least 1 s apart"
         );
         // An unwritable label should not show only after hours of stepping.
-        let probe = self.path("2D.sshmax");
-        temporary_beside(&probe).map_err(Error::io(&probe))?;
+        keel_core::check_writable(&self.path("2D.sshmax"))?;
 
         let mut frames = FrameWriter::new(self, solver);
         let (mut stretch, mut last_dump) = (64, Instant::now());
@@ -177,24 +172,3 @@ pub fn clock_time(seconds: f64) -> String {
 
 /// A frame's time in seconds, and its nodes.
 type FrameEntry = (f64, Window);
-
-/// Writes a file under another name and then renames it, so that it appears whole or not at all.
-pub(crate) fn write_whole(
-    path: &Path,
-    write: impl FnOnce(&mut File) -> io::Result<()>,
-) -> Result<()> {
-    let attempt = || {
-        let mut file = temporary_beside(path)?;
-        write(file.as_file_mut())?;
-        file.flush()?;
-        file.persist(path).map(drop).map_err(|refused| refused.error)
-    };
-    attempt().map_err(Error::io(path))
-}
-
-fn temporary_beside(path: &Path) -> io::Result<NamedTempFile> {
-    // The umask applies to these permissions, as it does to any new file's.
-    let mut builder = tempfile::Builder::new();
-    builder.prefix(".keel-").permissions(Permissions::from_mode(0o666));
-    builder.tempfile_in(path.parent().unwrap_or(Path::new("")))
-}

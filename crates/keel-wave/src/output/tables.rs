@@ -3,10 +3,10 @@
 use std::io::{self, BufWriter, Write};
 use std::path::Path;
 
-use keel_core::Result;
+use keel_core::{Result, write_whole};
 use rayon::prelude::*;
 
-use super::{FrameEntry, Outputs, clock_time, write_whole};
+use super::{FrameEntry, Outputs, clock_time};
 use crate::{Description, Geometry, Solver};
 
 /// Values that are formatted before any is written.

@@ -1,0 +1,47 @@
+//! The host's side of kernels/bandwidth/bandwidth.cu.
+
+use keel_core::{Launch, Module, Result, Stream, View, ViewMut};
+
+static KERNELS: Module = keel_core::module!("bandwidth");
+
+/// Mirrors its namesake in bandwidth.cu.
+#[repr(C)]
+struct CopyArgs {
+    target: *mut u8,
+    source: *const u8,
+    bytes: usize,
+}
+
+/// Both views are the starts of device or pinned buffers, and equally long.
+pub(crate) fn copy(
+    stream: &Stream,
+    mut target: ViewMut<'_, u8>,
+    source: View<'_, u8>,
+) -> Result<()> {
+    assert_eq!(target.view().shape(), source.shape());
+    let device = stream.device();
+    let args =
+        CopyArgs { target: target.as_mut_ptr(), source: source.as_ptr(), bytes: source.shape().1 };
+    let blocks = device.gpu_info().map_or(1, |gpu| gpu.multiprocessors);
+    // SAFETY: buffers are aligned, the GPU can reach both, and their memory outlives queued work.
+    unsafe {
+        stream.launch(
+            "bandwidth.copy",
+            KERNELS.kernel(device, "copy")?,
+            Launch::linear(blocks, 512),
+            &args,
+        )
+    }
+}
+
+/// Keeps a GPU stream busy while the host queues `copies` copies, so that none waits for its launch.
+pub(crate) fn hold(stream: &Stream, copies: usize) -> Result<()> {
+    const CYCLES_PER_COPY: u64 = 16_000;
+    if !stream.device().is_gpu() {
+        return Ok(());
+    }
+    let (kernel, cycles) =
+        (KERNELS.kernel(stream.device(), "delay")?, CYCLES_PER_COPY * (copies as u64 + 8));
+    // SAFETY: the kernel takes one 64-bit number and touches no memory.
+    unsafe { stream.launch("bandwidth.hold", kernel, Launch::linear(1, 1), &cycles) }
+}

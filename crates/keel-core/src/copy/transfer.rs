@@ -1,0 +1,140 @@
+//! A copy's addresses, and carrying it out.
+
+use std::ops::Range;
+use std::ptr;
+
+use crate::cpu::rows::Pieces;
+use crate::cuda::{cu, sys};
+use crate::{Result, View};
+
+/// The largest pitch that the driver's 2-D copy accepts.
+const MAX_PITCH: usize = i32::MAX as usize;
+
+/// A checked copy as plain addresses and byte counts.
+#[derive(Clone, Copy)]
+pub(super) struct Transfer {
+    pub target: usize,
+    pub target_pitch: usize,
+    pub source: usize,
+    pub source_pitch: usize,
+    pub rows: usize,
+    pub width: usize,
+}
+
+impl Transfer {
+    pub(super) fn new(target: View<'_, u8>, source: View<'_, u8>) -> Self {
+        let (mut rows, mut width) = target.shape();
+        if target.is_contiguous() && source.is_contiguous() {
+            (rows, width) = (1, rows * width);
+        }
+        Self {
+            target: target.as_ptr() as usize,
+            target_pitch: target.stride(),
+            source: source.as_ptr() as usize,
+            source_pitch: source.stride(),
+            rows,
+            width,
+        }
+    }
+
+    pub(super) fn bytes(&self) -> usize {
+        self.rows * self.width
+    }
+
+    /// Part `index` of those into which it is cut: whole rows, or stretches of one, of at most
+    /// `limit` bytes. `None` after the last.
+    pub(super) fn part(&self, index: usize, limit: usize) -> Option<Self> {
+        let (rows_in_part, parts_in_row) =
+            ((limit / self.width).max(1), self.width.div_ceil(limit));
+        // Equal stretches, so that a row just over the limit leaves no sliver.
+        let stretch = self.width.div_ceil(parts_in_row).next_multiple_of(256).min(limit);
+        let (row, start) = (index / parts_in_row * rows_in_part, index % parts_in_row * stretch);
+        let (target, source) = (row < self.rows).then(|| self.row(row))?;
+        let (rows, width) = (rows_in_part.min(self.rows - row), stretch.min(self.width - start));
+        Some(Self { target: target + start, source: source + start, rows, width, ..*self })
+    }
+
+    /// Its two halves when it goes through packed rows at `address`.
+    pub(super) fn through(&self, address: usize) -> [Self; 2] {
+        [
+            Self { target: address, target_pitch: self.width, ..*self },
+            Self { source: address, source_pitch: self.width, ..*self },
+        ]
+    }
+
+    /// The addresses of a row in the target and in the source.
+    fn row(&self, row: usize) -> (usize, usize) {
+        (self.target + row * self.target_pitch, self.source + row * self.source_pitch)
+    }
+
+    /// # Safety
+    /// Both sides are valid host memory, and they do not overlap.
+    pub(super) unsafe fn run_on_host(&self, pieces: &Pieces) {
+        // SAFETY: the caller's promise; the pieces are disjoint.
+        pieces.for_each(|row, bytes| unsafe { self.copy_stretch(row, bytes) });
+    }
+
+    /// Copies some of its bytes, counted row after row, on the calling thread.
+    ///
+    /// # Safety
+    /// As for [`Self::run_on_host`].
+    pub(super) unsafe fn run_on_host_between(&self, bytes: Range<usize>) {
+        for row in bytes.start / self.width..bytes.end.div_ceil(self.width) {
+            let before = row * self.width;
+            // SAFETY: the caller's promise.
+            unsafe {
+                self.copy_stretch(
+                    row,
+                    bytes.start.saturating_sub(before)..self.width.min(bytes.end - before),
+                )
+            };
+        }
+    }
+
+    unsafe fn copy_stretch(&self, row: usize, bytes: Range<usize>) {
+        let (to, from) = self.row(row);
+        // SAFETY: both callers were promised valid host memory that does not overlap.
+        unsafe {
+            ptr::copy_nonoverlapping(
+                (from + bytes.start) as *const u8,
+                (to + bytes.start) as *mut u8,
+                bytes.len(),
+            )
+        };
+    }
+
+    /// # Safety
+    /// The context is current, and both sides stay valid until the copy has run.
+    pub(super) unsafe fn queue_on_gpu(&self, stream: sys::CUstream) -> Result<()> {
+        let pitches = self.width..=MAX_PITCH;
+        if self.rows == 1
+            || !pitches.contains(&self.target_pitch)
+            || !pitches.contains(&self.source_pitch)
+        {
+            return (0..self.rows).map(|row| self.row(row)).try_for_each(|(to, from)| {
+                // SAFETY: the caller's promise.
+                unsafe { cu!(cuMemcpyAsync(to as u64, from as u64, self.width, stream)) }
+            });
+        }
+        let copy = sys::CUDA_MEMCPY2D {
+            srcXInBytes: 0,
+            srcY: 0,
+            srcMemoryType: sys::CUmemorytype::CU_MEMORYTYPE_UNIFIED,
+            srcHost: ptr::null(),
+            srcDevice: self.source as u64,
+            srcArray: ptr::null_mut(),
+            srcPitch: self.source_pitch,
+            dstXInBytes: 0,
+            dstY: 0,
+            dstMemoryType: sys::CUmemorytype::CU_MEMORYTYPE_UNIFIED,
+            dstHost: ptr::null_mut(),
+            dstDevice: self.target as u64,
+            dstArray: ptr::null_mut(),
+            dstPitch: self.target_pitch,
+            WidthInBytes: self.width,
+            Height: self.rows,
+        };
+        // SAFETY: the caller's promise.
+        unsafe { cu!(cuMemcpy2DAsync_v2(&copy, stream)) }
+    }
+}
