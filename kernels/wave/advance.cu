@@ -332,3 +332,12 @@ extern "C" __global__ void __launch_bounds__(THREADS, 1) advance_plain(const __g
 extern "C" __global__ void __launch_bounds__(THREADS, 1) advance_coriolis(const __grid_constant__ Pass pass) {
     advance<true>(pass);
 }
+
+// Each row of blocks works on a simulation of its own.
+extern "C" __global__ void __launch_bounds__(THREADS, 1) advance_batch_plain(const __grid_constant__ Batch batch) {
+    advance<false>(batch.passes[blockIdx.y]);
+}
+
+extern "C" __global__ void __launch_bounds__(THREADS, 1) advance_batch_coriolis(const __grid_constant__ Batch batch) {
+    advance<true>(batch.passes[blockIdx.y]);
+}

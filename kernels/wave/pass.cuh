@@ -66,3 +66,8 @@ struct Pass {
     uint32_t parity;
     Constants constants;
 };
+
+struct Batch {
+    Pass passes[16];
+};
+static_assert(sizeof(Batch) <= 4096, "the limit of a kernel's arguments");

@@ -1,5 +1,7 @@
 //! The tsunami solver beside easyWave, through the installed `keel` program.
 
+mod ensemble;
+
 use std::fs;
 use std::path::{Path, PathBuf};
 use std::process::Command;
@@ -47,6 +49,11 @@ pub(crate) fn run(bench: &mut Bench) -> Result<()> {
         compare(bench, "wave.frames", &gpu, Span::Process, &day(&pacific()?, ""))?;
     }
 
+    if let Some(gpu) = bench.gpu_for("wave.ensemble") {
+        let alone = day(&pacific()?, "-propagation 0 -verbose");
+        ensemble::compare(bench, &gpu, &pacific()?, &alone, scratch.path())?;
+    }
+
     let published =
         std::env::var_os("KEEL_REFERENCE_DATA").map(|folder| Path::new(&folder).join("wave"));
     for (id, source, gauges, more) in [
@@ -78,7 +85,7 @@ pub(crate) fn run(bench: &mut Bench) -> Result<()> {
 
     if bench.wants("wave.coriolis") || bench.wants("wave.gauges") {
         let (device, gauges) = (Device::default_device()?, scratch.path().join("many.poi"));
-        fs::write(&gauges, scattered_gauges(&Grid::read(pacific()?)?))?;
+        fs::write(&gauges, scattered_gauges(&Grid::read(pacific()?)?, 500))?;
         let plain = day(&pacific()?, "-propagation 0");
         let time = |bench: &Bench, more: &[String]| {
             bench.median_of_runs(|| {
@@ -200,11 +207,11 @@ fn resample(coarse: &Grid, nx: usize, ny: usize) -> Grid {
     }
 }
 
-/// 500 gauges spread evenly over the water, so that most tiles have one.
-fn scattered_gauges(grid: &Grid) -> String {
+/// Gauges spread evenly over the water.
+fn scattered_gauges(grid: &Grid, count: usize) -> String {
     let Geometry { nx, ny, .. } = grid.geometry;
     let nodes = (1..).map(|n: usize| (n * 1541 % nx, n * 889 % ny));
-    let wet = nodes.filter(|(i, j)| grid.values[j * nx + i] < -10.0).take(500).enumerate();
+    let wet = nodes.filter(|(i, j)| grid.values[j * nx + i] < -10.0).take(count).enumerate();
     wet.map(|(n, (i, j))| format!("g{n} {} {} 0\n", grid.geometry.lon(i), grid.geometry.lat(j)))
         .collect()
 }

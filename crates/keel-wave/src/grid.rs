@@ -101,7 +101,36 @@ impl Geometry {
         lon - 360.0 * ((lon - (self.west + self.east) / 2.0) / 360.0).round_ties_even()
     }
 
+    /// Whether a point is within the outermost nodes.
+    pub(crate) fn holds(&self, lon: f64, lat: f64) -> bool {
+        (self.west..=self.east).contains(&self.wrap(lon)) && (self.south..=self.north).contains(&lat)
+    }
+
+    /// To follow the news that a point is outside the grid.
+    pub(crate) fn swap_hint(&self, lon: f64, lat: f64) -> &'static str {
+        match !self.holds(lon, lat) && self.holds(lat, lon) {
+            true => "; are longitude and latitude swapped?",
+            false => "",
+        }
+    }
+
+    /// The columns in 360 degrees, if the grid has just those, or also repeats the first.
+    pub(crate) fn columns_in_a_turn(&self) -> Option<usize> {
+        let columns = 360.0 / self.lon_step();
+        [self.nx, self.nx - 1].into_iter().find(|count| (*count as f64 - columns).abs() < 0.1)
+    }
+
     pub(crate) fn check(&self, min_side: usize) -> Result<()> {
+        self.check_extent(min_side)?;
+        require_data!(
+            self.south > -90.0 && self.north + 0.501 * self.lat_step() < 90.0,
+            "the extent {self} reaches a pole, or comes within half a cell of the north pole; choose a region such as -180/180/-80/80"
+        );
+        Ok(())
+    }
+
+    /// What holds even for a file of which only a part is used.
+    pub(crate) fn check_extent(&self, min_side: usize) -> Result<()> {
         let Self { nx, ny, west, east, south, north } = *self;
         let sides = min_side..=MAX_SIDE;
         require_data!(
@@ -114,8 +143,8 @@ impl Geometry {
             "the extent {self} is not in degrees; is the grid projected?"
         );
         require_data!(
-            south > -90.0 && north + self.lat_step() / 2.0 < 90.0,
-            "the extent {self} reaches a pole, or comes within half a cell of the north pole"
+            south.abs().max(north.abs()) <= 90.0 + self.lat_step(),
+            "the extent {self} goes beyond a pole; are longitude and latitude swapped, or is the grid projected?"
         );
         Ok(())
     }

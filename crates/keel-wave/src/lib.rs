@@ -2,7 +2,8 @@
 //! scheme, inputs and outputs. Every device and thread count gives the same bits.
 //!
 //! A [`Model`] is the checked input, a [`Solver`] steps it on a device, and [`Outputs`] drives a
-//! solver to the end while writing easyWave's files.
+//! solver to the end while writing easyWave's files, NetCDF and a picture. An [`Ensemble`] runs
+//! many sources in one [`Basin`].
 //!
 //! ```
 //! use keel_core::Device;
@@ -20,22 +21,27 @@
 //! # Ok::<(), keel_core::Error>(())
 //! ```
 
+mod ensemble;
 mod gauges;
 mod grid;
 mod model;
 mod output;
 mod parameters;
+mod raster;
 mod sea;
 mod solver;
 mod source;
 mod surfer;
+mod table;
 mod text;
 
+pub use ensemble::{Alone, Ensemble, EnsembleProgress, EnsembleReport, Scenario, ScenarioSource, Team};
 pub use gauges::{Gauge, GaugeList, GaugeSite, RejectedGauge};
 pub use grid::{Geometry, Grid, Window};
-pub use model::{Description, Model};
-pub use output::{Outputs, Progress, clock_time};
+pub use model::{Basin, Description, Model};
+pub use output::{Observation, Outputs, Progress, clock_time};
 pub use parameters::Parameters;
+pub use raster::{Region, Selection};
 pub use solver::{Field, GaugeResult, Series, Solver, Timings};
 pub use source::{Fault, ReferencePoint, Source};
 
@@ -44,6 +50,14 @@ const EARTH_RADIUS: f64 = 6_384_000.0;
 const GRAVITY: f64 = 9.81;
 /// The Earth's rotation in radians a second.
 const ROTATION: f64 = 7.29e-5;
+
+/// A step's time to the nanosecond, so that 3000 steps of 0.1 s are not just short of 5 minutes.
+fn time_of(step: u64, time_step: f64) -> f64 {
+    let seconds = step as f64 * time_step;
+    seconds.trunc() + (seconds.fract() * 1e9).round() / 1e9
+}
+
+fn tune(name: &str, default: usize) -> usize { std::env::var(name).map_or(default, |v| v.parse().unwrap()) } // TUNE
 
 /// Returns [`keel_core::Error::InvalidData`] with a formatted message unless the condition holds.
 macro_rules! require_data {
@@ -55,6 +69,11 @@ macro_rules! require_data {
     };
 }
 use require_data;
+
+/// For `map_err`: a library's complaint about a file.
+fn bad_data(complaint: impl std::fmt::Display) -> keel_core::Error {
+    keel_core::Error::InvalidData(complaint.to_string())
+}
 
 /// For `map_err`: says where bad data came from.
 fn within(place: impl std::fmt::Display) -> impl FnOnce(keel_core::Error) -> keel_core::Error {

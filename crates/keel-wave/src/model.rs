@@ -9,23 +9,30 @@ use rayon::ThreadPool;
 
 use crate::sea::Sea;
 use crate::source::Displacement;
-use crate::{GaugeList, GaugeSite, Geometry, Grid, Parameters, Source, within};
+use crate::{GaugeList, GaugeSite, Geometry, Grid, Parameters, Source, Window, raster, within};
 
 /// A sea, its first displacement and its gauges, ready for a [`crate::Solver`].
 pub struct Model {
     pub(crate) description: Description,
-    pub(crate) sea: Sea,
+    pub(crate) sea: Arc<Sea>,
     pub(crate) displacement: Displacement,
     pub(crate) threads: Arc<ThreadPool>,
     pub(crate) preparation: Duration,
 }
 
+/// A sea and its gauges, which any number of sources can share.
+pub struct Basin(pub(crate) Model);
+
 /// What is known of a simulation before its first step.
 #[derive(Clone, Debug)]
 #[non_exhaustive]
 pub struct Description {
-    /// The bathymetry's nodes.
+    /// The bathymetry's nodes. A periodic grid has each meridian once.
     pub geometry: Geometry,
+    /// Whether the west and east ends are joined.
+    pub periodic: bool,
+    /// Longitudes and latitudes of the corners of each fault.
+    pub fault_outlines: Vec<[(f64, f64); 4]>,
     /// The settings as given.
     pub parameters: Parameters,
     /// Seconds a step.
@@ -41,26 +48,16 @@ pub struct Description {
 impl Model {
     /// Prepares a simulation from elevations in metres, positive up. NaN is land.
     pub fn new(bathymetry: Grid, source: &Source, parameters: &Parameters) -> Result<Self> {
-        Self::prepare(bathymetry, source, parameters, [&"the bathymetry", &"the source"])
+        Basin::new(bathymetry, parameters)?.model(source)
     }
 
-    /// Prepares a simulation from a Surfer grid and a fault file or uplift grid.
+    /// Prepares a simulation from the files that [`Grid::read`] and [`Source::read`] take.
     pub fn load(
         grid: impl AsRef<Path>,
         source: impl AsRef<Path>,
         parameters: &Parameters,
     ) -> Result<Self> {
-        let (start, grid, source_path) = (Instant::now(), grid.as_ref(), source.as_ref());
-        let (bathymetry, (source, warnings)) = (Grid::read(grid)?, Source::read(source_path)?);
-        let mut model = Self::prepare(
-            bathymetry,
-            &source,
-            parameters,
-            [&grid.display(), &source_path.display()],
-        )?;
-        model.description.warnings.extend(warnings);
-        model.preparation = start.elapsed();
-        Ok(model)
+        Basin::load(grid, parameters)?.load_model(source)
     }
 
     /// Adds a gauge, or notes in the description why it was rejected.
@@ -68,7 +65,7 @@ impl Model {
         self.description.gauges.add_site(site, &self.sea, &self.description.parameters);
     }
 
-    /// Adds the gauges of an easyWave POI file. Bad records are noted in the description.
+    /// Adds the gauges of an easyWave POI file or a CSV file. Bad records are noted in the description.
     pub fn load_gauges(&mut self, path: impl AsRef<Path>) -> Result<()> {
         let (Description { gauges, parameters, warnings, .. }, path) =
             (&mut self.description, path.as_ref());
@@ -82,30 +79,92 @@ impl Model {
         &self.description
     }
 
-    fn prepare(
-        bathymetry: Grid,
-        source: &Source,
-        parameters: &Parameters,
-        [grid_name, source_name]: [&dyn std::fmt::Display; 2],
-    ) -> Result<Self> {
+    /// The nodes that the source lifts, and for each step at which it does, by how many metres.
+    /// The first is the sea at the start. The others are added between a step's gauge sample and
+    /// the step itself.
+    pub fn uplift(&self) -> (Window, impl Iterator<Item = (u64, &[f32])>) {
+        let Displacement { window, heights, later, .. } = &self.displacement;
+        let later = later.iter().map(|lift| (lift.step, &lift.rise[..]));
+        (*window, [(0, &heights[..])].into_iter().chain(later))
+    }
+
+    /// The stored nodes that are in the window from the start.
+    pub(crate) fn first_reach(&self) -> Window {
+        if self.sea.is_periodic() { self.sea.stored_whole() } else { self.displacement.reach }
+    }
+}
+
+impl Basin {
+    /// From elevations in metres, positive up. NaN is land.
+    pub fn new(bathymetry: Grid, parameters: &Parameters) -> Result<Self> {
+        Self::prepare(bathymetry, false, parameters).map_err(within("the bathymetry"))
+    }
+
+    /// From a file that [`Grid::read`] takes.
+    pub fn load(grid: impl AsRef<Path>, parameters: &Parameters) -> Result<Self> {
+        let (start, path) = (Instant::now(), grid.as_ref());
+        let (bathymetry, may_join) = raster::read(path, &parameters.selection)?;
+        let periodic = may_join && bathymetry.geometry.columns_in_a_turn().is_some();
+        let mut basin = Self::prepare(bathymetry, periodic, parameters).map_err(within(path.display()))?;
+        basin.0.preparation = start.elapsed();
+        Ok(basin)
+    }
+
+    /// As [`Model::add_gauge`].
+    pub fn add_gauge(&mut self, site: GaugeSite) {
+        self.0.add_gauge(site);
+    }
+
+    /// As [`Model::load_gauges`].
+    pub fn load_gauges(&mut self, path: impl AsRef<Path>) -> Result<()> {
+        self.0.load_gauges(path)
+    }
+
+    /// The grid, the time step, the gauges and any warnings.
+    pub fn description(&self) -> &Description {
+        &self.0.description
+    }
+
+    /// Prepares a simulation of one source.
+    pub fn model(&self, source: &Source) -> Result<Model> {
+        self.displaced(source, Instant::now()).map_err(within("the source"))
+    }
+
+    /// Prepares a simulation of a file that [`Source::read`] takes.
+    pub fn load_model(&self, source: impl AsRef<Path>) -> Result<Model> {
+        let (start, path) = (Instant::now(), source.as_ref());
+        let (source, warnings) = Source::read(path)?;
+        let mut model = self.displaced(&source, start).map_err(within(path.display()))?;
+        model.description.warnings.extend(warnings);
+        Ok(model)
+    }
+
+    fn displaced(&self, source: &Source, start: Instant) -> Result<Model> {
+        let Model { description, sea, threads, preparation, .. } = &self.0;
+        let mut description = description.clone();
+        let displacement = threads.install(|| source.displace(sea, &mut description))?;
+        let preparation = *preparation + start.elapsed();
+        Ok(Model { description, sea: sea.clone(), displacement, threads: threads.clone(), preparation })
+    }
+
+    fn prepare(bathymetry: Grid, periodic_by_default: bool, parameters: &Parameters) -> Result<Self> {
         let start = Instant::now();
         parameters.check()?;
         let threads = cpu::threads(parameters.threads)?;
-        let sea = threads
-            .install(|| Sea::new(bathymetry, parameters.min_depth))
-            .map_err(within(grid_name))?;
-        let (time_step, warning) =
-            sea.time_step(parameters.time_step).map_err(within(grid_name))?;
-        let displacement =
-            threads.install(|| source.displace(&sea, parameters)).map_err(within(source_name))?;
+        let periodic = parameters.periodic.unwrap_or(periodic_by_default);
+        let sea = Arc::new(threads.install(|| Sea::new(bathymetry, parameters.min_depth, periodic))?);
+        let (time_step, warning) = sea.time_step(parameters.time_step)?;
         let description = Description {
             geometry: sea.geometry,
+            periodic,
+            fault_outlines: Vec::new(),
             parameters: parameters.clone(),
             time_step,
-            peak_uplift: displacement.peak_uplift,
+            peak_uplift: 0.0,
             gauges: GaugeList::default(),
             warnings: warning.into_iter().collect(),
         };
-        Ok(Self { description, sea, displacement, threads, preparation: start.elapsed() })
+        let displacement = Displacement::default();
+        Ok(Self(Model { description, sea, displacement, threads, preparation: start.elapsed() }))
     }
 }

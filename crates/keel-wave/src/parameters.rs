@@ -2,11 +2,13 @@
 
 use keel_core::{Result, require};
 
+use crate::Selection;
+
 /// The settings of a simulation. The defaults are easyWave's, and each field names its flag.
 #[derive(Clone, Debug, PartialEq)]
 #[non_exhaustive]
 pub struct Parameters {
-    /// Seconds a step; 0 chooses the largest stable one of 15, 10, 5, 2 and 1 (`-step`).
+    /// Seconds a step; 0 chooses the largest stable one of 15, 10, 5, 2, 1, 1/2, 1/4, ... (`-step`).
     pub time_step: f64,
     /// Whether the Coriolis force acts (`-coriolis`).
     pub coriolis: bool,
@@ -35,6 +37,17 @@ pub struct Parameters {
     pub gauge_max_depth: f64,
     /// CPU threads of the solver's own; 0 shares Keel's.
     pub threads: usize,
+    /// The part of a bathymetry file to read (`--region`, `--resolution`).
+    pub selection: Selection,
+    /// Whether the west and east ends are joined (`--periodic`). By default they are if the grid
+    /// spans 360 degrees and comes from a file in any format but Surfer 6.
+    pub periodic: Option<bool>,
+    /// Whether faults slip at their rupture times and over their rise times (`--timed`).
+    pub timed_rupture: bool,
+    /// Whether a sloping sea floor's horizontal motion lifts the sea too (`--horizontal`).
+    pub horizontal_motion: bool,
+    /// Whether the water column smooths the uplift, by Kajiura's filter (`--kajiura`).
+    pub kajiura_filter: bool,
 }
 
 impl Default for Parameters {
@@ -54,6 +67,11 @@ impl Default for Parameters {
             gauge_min_depth: 1.0,
             gauge_max_depth: 10_000.0,
             threads: 0,
+            selection: Selection::default(),
+            periodic: None,
+            timed_rupture: false,
+            horizontal_motion: false,
+            kajiura_filter: false,
         }
     }
 }

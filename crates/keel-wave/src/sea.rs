@@ -3,16 +3,23 @@
 use keel_core::{Error, Result};
 use rayon::prelude::*;
 
-use crate::{GRAVITY, Geometry, Grid, require_data};
+use crate::{GRAVITY, Geometry, Grid, Window, require_data};
 
 /// The depth of land. A face's summed depth is then negative unless both its nodes are wet.
 pub(crate) const LAND: f32 = f32::NEG_INFINITY;
 
-const AUTOMATIC_STEPS: [f64; 5] = [15.0, 10.0, 5.0, 2.0, 1.0];
+/// easyWave's steps. Below them come halves, whose multiples are exact, down to about 1 ms.
+const WHOLE_STEPS: [f64; 5] = [15.0, 10.0, 5.0, 2.0, 1.0];
+const HALVINGS: i32 = 10;
+/// More columns than the longest pass spoils.
+const SEAM_MARGIN: usize = 20;
 
 pub(crate) struct Sea {
     pub geometry: Geometry,
-    /// Positive, or [`LAND`].
+    /// Columns stored beyond each end of a periodic sea, which repeat those across the seam.
+    /// The backends take them for part of an ordinary grid that ends in land.
+    pub margin: usize,
+    /// Positive, or [`LAND`]; the margins included.
     pub depths: Vec<f32>,
     /// easyWave's own limit on the step, which ignores the rows' spacing.
     east_west_limit: Limit,
@@ -29,8 +36,11 @@ struct Limit {
 }
 
 impl Sea {
-    pub(crate) fn new(bathymetry: Grid, min_depth: f64) -> Result<Self> {
+    pub(crate) fn new(mut bathymetry: Grid, min_depth: f64, periodic: bool) -> Result<Self> {
         bathymetry.check(3)?;
+        if periodic {
+            bathymetry = one_turn(bathymetry)?;
+        }
         let Grid { geometry, values: mut depths } = bathymetry;
         let to_depths = |row: &mut [f32]| {
             let mut deepest = LAND;
@@ -65,14 +75,47 @@ impl Sea {
         let east_west_limit = limit(&|dx| 0.8 * dx)?;
         let stable_limit = limit(&|dx| 1.0 / (dx.powi(-2) + dy.powi(-2)).sqrt())?;
 
-        let mut sea = Self { geometry, depths, east_west_limit, stable_limit };
+        let mut sea = Self { geometry, margin: 0, depths, east_west_limit, stable_limit };
+        if periodic {
+            sea.add_margins();
+        }
         sea.close_edges_behind_land();
         Ok(sea)
     }
 
     /// 0 on land.
     pub(crate) fn depth(&self, i: usize, j: usize) -> f32 {
-        self.depths[j * self.geometry.nx + i].max(0.0)
+        self.stored_depth(i + self.margin, j)
+    }
+
+    pub(crate) fn stored_depth(&self, i: usize, j: usize) -> f32 {
+        self.depths[j * self.stored_whole().nx + i].max(0.0)
+    }
+
+    pub(crate) fn is_periodic(&self) -> bool {
+        self.margin > 0
+    }
+
+    /// The column that lies `offset` east of column `i`, if there is one.
+    pub(crate) fn column_beside(&self, i: usize, offset: isize) -> Option<usize> {
+        let (column, nx) = (i as isize + offset, self.geometry.nx as isize);
+        let column = if self.is_periodic() { column.rem_euclid(nx) } else { column };
+        (0..nx).contains(&column).then_some(column as usize)
+    }
+
+    /// All stored nodes.
+    pub(crate) fn stored_whole(&self) -> Window {
+        Window { nx: self.geometry.nx + 2 * self.margin, ..self.geometry.whole() }
+    }
+
+    /// Where some of the grid's nodes are stored.
+    pub(crate) fn stored(&self, nodes: Window) -> Window {
+        Window { i: nodes.i + self.margin, ..nodes }
+    }
+
+    pub(crate) fn margins(&self) -> [Window; 2] {
+        let Geometry { nx, ny, .. } = self.geometry;
+        [0, nx + self.margin].map(|first| Window::new(first..first + self.margin, 0..ny))
     }
 
     /// The step to use, and a warning if it may be unstable. 0 asks for the automatic one.
@@ -87,9 +130,9 @@ impl Sea {
         } else {
             stable
         };
-        let step = AUTOMATIC_STEPS.into_iter().find(|step| *step < limit.seconds);
-        step.map(|step| (step, None)).ok_or_else(|| {
-            Error::InvalidData(format!("no time step of 1 s or more is stable: {limit}"))
+        let mut steps = WHOLE_STEPS.into_iter().chain((1..=HALVINGS).map(|n| 0.5f64.powi(n)));
+        steps.find(|step| *step < limit.seconds).map(|step| (step, None)).ok_or_else(|| {
+            Error::InvalidData(format!("no time step of a millisecond or more is stable: {limit}"))
         })
     }
 
@@ -102,17 +145,26 @@ impl Sea {
         let feedback = |&(edge, inward): &(usize, usize)| {
             (self.depths[edge] + self.depths[inward]) / self.depths[edge].sqrt()
         };
-        let open = edge_pairs(self.geometry).filter(|pair| feedback(pair) > 0.0);
+        let open = edge_pairs(self.stored_whole()).filter(|pair| feedback(pair) > 0.0);
         let steepest = open.max_by(|a, b| feedback(a).total_cmp(&feedback(b))).map(|(edge, inward)| {
-            let (lon, lat) = (self.geometry.lon(edge % self.geometry.nx), self.geometry.lat(edge / self.geometry.nx));
+            let (grid, columns) = (self.geometry, self.stored_whole().nx);
+            let lon = grid.wrap(grid.lon(edge % columns) - self.margin as f64 * grid.lon_step());
+            let lat = grid.lat(edge / columns);
             let (depth, beside) = (self.depths[edge], self.depths[inward]);
             format!(", or move the grid's edge: at {lon:.3} E, {lat:.3} N it is {depth} m deep beside {beside} m")
         });
         format!("try a time step below {time_step} s{}", steepest.unwrap_or_default())
     }
 
+    fn add_margins(&mut self) {
+        let (nx, repeated) = (self.geometry.nx, SEAM_MARGIN - 1);
+        let rows = self.depths.chunks(nx);
+        let parts: Vec<&[f32]> = rows.flat_map(|row| [&[LAND], &row[nx - repeated..], row, &row[..repeated], &[LAND]]).collect();
+        (self.depths, self.margin) = (parts.concat(), SEAM_MARGIN);
+    }
+
     fn close_edges_behind_land(&mut self) {
-        for (edge, inward) in edge_pairs(self.geometry) {
+        for (edge, inward) in edge_pairs(self.stored_whole()) {
             if self.depths[inward] == LAND {
                 self.depths[edge] = LAND;
             }
@@ -120,8 +172,22 @@ impl Sea {
     }
 }
 
+/// The grid without a last column that repeats the first.
+fn one_turn(Grid { geometry, mut values }: Grid) -> Result<Grid> {
+    let columns = geometry.columns_in_a_turn().filter(|columns| *columns >= SEAM_MARGIN);
+    let nx = columns.ok_or_else(|| {
+        Error::InvalidData(format!(
+            "a periodic grid must span 360 degrees in {SEAM_MARGIN} columns or more, but this has {} over {geometry}",
+            geometry.nx
+        ))
+    })?;
+    (0..geometry.ny).for_each(|j| values.copy_within(j * geometry.nx..j * geometry.nx + nx, j * nx));
+    values.truncate(nx * geometry.ny);
+    Ok(Grid { geometry: Geometry { nx, east: geometry.lon(nx - 1), ..geometry }, values })
+}
+
 /// Each edge node with its inward neighbour: first the south and north rows, then the columns.
-fn edge_pairs(Geometry { nx, ny, .. }: Geometry) -> impl Iterator<Item = (usize, usize)> {
+fn edge_pairs(Window { nx, ny, .. }: Window) -> impl Iterator<Item = (usize, usize)> {
     let last = (ny - 1) * nx;
     let rows = (0..nx).flat_map(move |i| [(i, i + nx), (last + i, last + i - nx)]);
     rows.chain(

@@ -22,10 +22,10 @@ impl Console {
         Ok(Self { log, bar: ProgressBar::hidden() })
     }
 
-    pub(super) fn show_bar(&mut self, steps: u64) {
+    pub(super) fn show_bar(&mut self, length: u64, position: &str) {
         let style =
-            ProgressStyle::with_template("{wide_bar} {percent:>3} %  model time {msg}  {eta} left");
-        let bar = ProgressBar::new(steps).with_style(style.expect("the template is valid"));
+            ProgressStyle::with_template(&format!("{{wide_bar}} {{percent:>3}} %  {position}  {{eta}} left"));
+        let bar = ProgressBar::new(length).with_style(style.expect("the template is valid"));
         self.bar = bar.with_finish(ProgressFinish::AndClear);
     }
 

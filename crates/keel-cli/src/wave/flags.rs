@@ -7,15 +7,33 @@ use std::path::PathBuf;
 use keel_core::{DeviceChoice, Error, Result, require};
 use keel_wave::{Outputs, Parameters};
 
+use super::long_options;
+
+#[derive(Clone, Copy, Debug, Default, PartialEq)]
+pub(super) enum Mode {
+    #[default]
+    Single,
+    Ensemble,
+}
+
+/// Flags that an ensemble has no use for.
+const SINGLE_ONLY: [&str; 5] = ["source", "prop|agation", "prog|ress", "dump", "ssh_tran|sparency"];
+
 /// Everything that the command line sets.
 #[derive(Debug, Default, PartialEq)]
 pub(super) struct Job {
+    pub mode: Mode,
     pub grid: Option<PathBuf>,
+    /// For an ensemble, the list of them.
     pub source: Option<PathBuf>,
     pub seconds: Option<f64>,
     pub gauges: Option<PathBuf>,
     pub parameters: Parameters,
     pub outputs: Outputs,
+    /// A gauge's name, and a file.
+    pub observed: Vec<(OsString, OsString)>,
+    pub thresholds: Option<Vec<f64>>,
+    pub restart: bool,
     pub progress_interval: f64,
     pub gauge_report: bool,
     pub no_log: bool,
@@ -39,8 +57,8 @@ use Action::{Real, Switch, Text, Whole};
 
 #[rustfmt::skip]
 const FLAGS: [Flag; 29] = [
-    ("grid", Text("FILE", |job, v| job.grid = Some(v.into())), "Bathymetry as a Surfer 6 grid (required)"),
-    ("source", Text("FILE", |job, v| job.source = Some(v.into())), "Fault file, or uplift as a Surfer 6 grid (required)"),
+    ("grid", Text("FILE", |job, v| job.grid = Some(v.into())), "Bathymetry: NetCDF, GeoTIFF, ESRI ASCII or Surfer (required)"),
+    ("source", Text("FILE", |job, v| job.source = Some(v.into())), "Fault file, .param, .fsp or uplift grid (required)"),
     ("time", Whole("MIN", |job, v| job.seconds = Some(60.0 * v)), "Time to simulate (required)"),
     ("step", Whole("SEC", |job, v| job.parameters.time_step = v), "Time step [0: automatic]"),
     ("cor|iolis", Switch(|job| job.parameters.coriolis = true), "Include the Coriolis force"),
@@ -55,7 +73,7 @@ const FLAGS: [Flag; 29] = [
     ("ssh_zero", Real("M", |job, v| job.parameters.zero_height = v), "Set smaller heights to 0 in every step [1e-5]"),
     ("ssh_clip", Real("M", |job, v| job.parameters.window_height = v), "Crop the outputs to where this was exceeded [1e-4]"),
     ("ssh_tran|sparency", Real("M", |job, v| job.outputs.transparency = v), "Write smaller heights as 9999 in frames [0]"),
-    ("poi", Text("FILE", |job, v| job.gauges = Some(v.into())), "Gauges, as lines of: name lon lat [flag]"),
+    ("poi", Text("FILE", |job, v| job.gauges = Some(v.into())), "Gauges, as lines of: name lon lat [flag], or CSV"),
     ("poi_dt_out", Whole("SEC", |job, v| job.parameters.gauge_interval = v), "Time between gauge samples, 0 for none [30]"),
     ("poi_search_dist", Real("KM", |job, v| job.parameters.gauge_search_distance = v), "Farthest node a gauge may move to [10]"),
     ("poi_min_depth", Real("M", |job, v| job.parameters.gauge_min_depth = v), "Least depth of that node [1]"),
@@ -70,21 +88,44 @@ const FLAGS: [Flag; 29] = [
     ("threads_y", Whole("N", |_, _| {}), "Accepted, and of no effect"),
 ];
 
+impl Mode {
+    pub(super) fn of(words: &[OsString]) -> Self {
+        if words.first().is_some_and(|word| word == "ensemble") { Self::Ensemble } else { Self::Single }
+    }
+}
+
 impl Job {
     pub(super) fn parse(words: &[OsString]) -> Result<Self> {
-        let mut job = Self { progress_interval: 600.0, ..Self::default() };
+        let mut job = Self { mode: Mode::of(words), progress_interval: 600.0, ..Self::default() };
         let mut seen = [false; FLAGS.len()];
-        let mut words = words.iter();
+        let mut words = words.iter().skip(usize::from(job.mode == Mode::Ensemble));
         while let Some(word) = words.next() {
+            if long_options::apply(&mut job, word, &mut words)? {
+                continue;
+            }
             let Some(index) = select(word) else {
+                // easyWave ignores its own flags with two dashes, but a mistyped option must not pass.
+                let long = word.to_str().filter(|word| word.starts_with("--"));
+                require!(
+                    long.is_none_or(|word| select(word[1..].as_ref()).is_some()),
+                    "`{}` is not an option; --help lists them",
+                    word.display()
+                );
                 job.warnings.push(format!("ignored the unknown word `{}`", word.display()));
                 continue;
             };
             let (name, action, _) = &FLAGS[index];
             let flag = format!("-{}", name.replace('|', ""));
+            require!(
+                job.mode == Mode::Single || *name != "source",
+                "an ensemble takes a list of sources, with --sources"
+            );
+            if job.mode == Mode::Ensemble && SINGLE_ONLY.contains(name) {
+                job.warnings.push(format!("{flag} has no effect on an ensemble"));
+            }
             let value = match action {
                 Switch(_) => OsStr::new(""),
-                _ => (words.next().filter(|value| select(value).is_none()))
+                _ => (words.next().filter(|value| !Self::is_flag(value)))
                     .ok_or_else(|| Error::InvalidArgument(format!("{flag} needs a value")))?,
             };
             if std::mem::replace(&mut seen[index], true) {
@@ -96,6 +137,10 @@ impl Job {
         }
         require!(!(job.insist_on_gpu && job.insist_on_cpu), "-gpu and -cpu exclude each other");
         Ok(job)
+    }
+
+    pub(super) fn is_flag(word: &OsStr) -> bool {
+        select(word).is_some() || word.as_encoded_bytes().starts_with(b"--")
     }
 
     pub(super) fn device(&self) -> Result<DeviceChoice> {
@@ -150,19 +195,21 @@ fn select(word: &OsStr) -> Option<usize> {
     })
 }
 
-pub(super) fn usage(program: &str) -> String {
+pub(super) fn usage(program: &str, mode: Mode) -> String {
     let mut text = format!(
-        "Simulates a tsunami, with easyWave's command line and files.\n\n\
-         Usage: {program} -grid FILE -source FILE -time MIN [options]\n\n"
+        "Simulates tsunamis, with easyWave's command line and files.\n\n\
+         Usage: {program} -grid FILE -source FILE -time MIN [options]\n       \
+         {program} ensemble -grid FILE --sources FILE -time MIN [options]\n\n"
     );
-    for (name, action, meaning) in &FLAGS {
+    let applies = |flag: &&Flag| mode == Mode::Single || !SINGLE_ONLY.contains(&flag.0);
+    for (name, action, meaning) in FLAGS.iter().filter(applies) {
         let value = match action {
             Switch(_) => "",
             Text(value, _) | Real(value, _) | Whole(value, _) => value,
         };
         _ = writeln!(text, "  {:<22}{meaning}", format!("-{} {value}", name.replace('|', "")));
     }
-    text + "  --help, --version"
+    text + "\n" + &long_options::usage(mode) + "  --help, --version"
 }
 
 #[cfg(test)]
@@ -203,6 +250,11 @@ mod tests {
             ("-step -5", "negative"),
             ("-min_depth nan", "needs a number"),
             ("-cpu -gpu", "exclude"),
+            ("--kajura", "not an option"),
+            ("--plot -time 5", "--plot needs FILE.png"),
+            ("--region 1/2/3", "WEST/EAST/SOUTH/NORTH"),
+            ("--restart", "only for an ensemble"),
+            ("ensemble -source a.flt", "--sources"),
         ] {
             assert!(parse(line).unwrap_err().to_string().contains(cause), "{line}");
         }

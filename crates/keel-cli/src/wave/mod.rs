@@ -1,7 +1,10 @@
 //! `keel wave`.
 
 mod console;
+mod ensemble;
 mod flags;
+mod long_options;
+mod ranks;
 
 use std::ffi::OsString;
 use std::io::{self, Write};
@@ -12,12 +15,12 @@ use std::sync::Arc;
 use std::sync::atomic::{AtomicUsize, Ordering};
 use std::time::Instant;
 
-use keel_core::{Device, Result};
-use keel_wave::{Description, Model, Progress, Solver, clock_time};
+use keel_core::{Device, DeviceChoice, Result};
+use keel_wave::{Description, Model, Observation, Progress, Solver, clock_time};
 use signal_hook::consts::{SIGINT, SIGTERM};
 
 use self::console::Console;
-use self::flags::Job;
+use self::flags::{Job, Mode};
 
 /// easyWave's status for every failure.
 const FAILURE: u8 = 255;
@@ -27,19 +30,24 @@ pub(crate) fn main(program: &str, words: &[OsString]) -> ExitCode {
     let asks =
         |options: &[&str]| words.iter().any(|word| options.iter().any(|option| word == option));
     if asks(&["--help", "-help", "-h", "--version"]) {
-        console::print(&if asks(&["--version"]) { VERSION.into() } else { flags::usage(program) });
+        console::print(&if asks(&["--version"]) { VERSION.into() } else { flags::usage(program, Mode::of(words)) });
         return ExitCode::SUCCESS;
     }
-    console::print(&format!("\n{VERSION}"));
+    if Mode::of(words) == Mode::Single {
+        console::print(&format!("\n{VERSION}"));
+    }
     let outcome = Job::parse(words).and_then(|job| match (&job.grid, &job.source, job.seconds) {
-        (Some(grid), Some(source), Some(seconds)) => run(&job, words, grid, source, seconds),
+        (Some(grid), Some(source), Some(seconds)) => match job.mode {
+            Mode::Single => run(&job, words, grid, source, seconds),
+            Mode::Ensemble => ensemble::run(&job, words, grid, source, seconds),
+        },
         (grid, source, _) => {
-            console::print(&flags::usage(program));
+            console::print(&flags::usage(program, job.mode));
             Console::new(false)?.warn(&job.warnings)?;
             let missing = if grid.is_none() {
                 "-grid"
             } else if source.is_none() {
-                "-source"
+                if job.mode == Mode::Single { "-source" } else { "--sources" }
             } else {
                 "-time"
             };
@@ -56,31 +64,23 @@ pub(crate) fn main(program: &str, words: &[OsString]) -> ExitCode {
 /// Returns the exit status.
 fn run(job: &Job, words: &[OsString], grid: &Path, source: &Path, seconds: f64) -> Result<u8> {
     let start = Instant::now();
-    let mut console = Console::new(!job.no_log)?;
-    console.log(&format!("\n{VERSION}\n{}", words.join(" ".as_ref()).display()))?;
-    console.warn(&job.warnings)?;
-
-    // Opening a GPU takes longer than reading most inputs, so the two overlap.
-    let choice = job.device()?;
-    let (model, device) = std::thread::scope(|scope| {
-        let device = scope.spawn(|| Device::open(choice));
-        (load(job, grid, source), device.join().expect("opening a device does not panic"))
-    });
-    let (model, device) = (model?, device?);
-    let description = model.description().clone();
-    console.warn(&description.warnings)?;
-    log_settings(&mut console, job, &description)?;
-    if job.gauge_report {
-        description.write_gauge_report("")?;
+    let mut console = start_log(job, words)?;
+    let mut outputs = job.outputs.clone();
+    for (gauge, file) in &job.observed {
+        outputs.observations.push(Observation::read(gauge.as_encoded_bytes(), file)?);
     }
+    let (model, device) = while_opening(job.device()?, || load(job, grid, source))?;
+    let description = model.description().clone();
+    console.log(&format!("peak uplift: {:.3} m", description.peak_uplift))?;
+    log_settings(&mut console, job, &description)?;
     let mut solver = Solver::new(model, &device)?;
 
     let signal = catch_signals();
     let (loop_start, time_step) = (Instant::now(), description.time_step);
     let line_steps = description.steps_between(job.progress_interval);
     let (mut steps_told, mut logged) = (0, Ok(()));
-    console.show_bar(description.steps_until(seconds));
-    let progress = job.outputs.run(&mut solver, seconds, |progress| {
+    console.show_bar(description.steps_until(seconds), "model time {msg}");
+    let progress = outputs.run(&mut solver, seconds, |progress| {
         let due = line_steps.into_iter().flat_map(|every| {
             (u64::next_multiple_of(steps_told, every)..progress.steps).step_by(every as usize)
         });
@@ -114,6 +114,20 @@ fn run(job: &Job, words: &[OsString], grid: &Path, source: &Path, seconds: f64) 
     Ok(0)
 }
 
+fn start_log(job: &Job, words: &[OsString]) -> Result<Console> {
+    let mut console = Console::new(!job.no_log)?;
+    console.log(&format!("\n{VERSION}\n{}", words.join(" ".as_ref()).display()))?;
+    console.warn(&job.warnings).map(|()| console)
+}
+
+/// Opening a GPU takes longer than reading most inputs, so the two overlap.
+fn while_opening<T>(choice: DeviceChoice, load: impl FnOnce() -> Result<T>) -> Result<(T, Device)> {
+    std::thread::scope(|scope| {
+        let device = scope.spawn(|| Device::open(choice));
+        Ok((load()?, device.join().expect("opening a device does not panic")?))
+    })
+}
+
 fn load(job: &Job, grid: &Path, source: &Path) -> Result<Model> {
     let mut model = Model::load(grid, source, &job.parameters)?;
     if let Some(gauges) = &job.gauges {
@@ -133,15 +147,22 @@ fn catch_signals() -> Arc<AtomicUsize> {
 }
 
 fn log_settings(console: &mut Console, job: &Job, description: &Description) -> Result<()> {
+    console.warn(&description.warnings)?;
+    if job.gauge_report {
+        description.write_gauge_report("")?;
+    }
     let grid = description.geometry;
     console.log(&format!("grid: {} x {} nodes, {grid}", grid.nx, grid.ny))?;
     console.log(&format!("timestep: {} sec", description.time_step))?;
-    console.log(&format!("peak uplift: {:.3} m", description.peak_uplift))?;
     console.log(&format!("{:?}\n{:?}", job.parameters, job.outputs))?;
     let mut rejected = description.gauges.rejected.iter();
     rejected.try_for_each(|gauge| {
         console.log(&format!("rejected gauge: {} ({})", gauge.record, gauge.reason))
     })
+}
+
+fn rejections(description: &Description) -> impl Iterator<Item = String> {
+    description.gauges.rejected.iter().map(|gauge| format!("Rejected gauge {}: {}", gauge.name, gauge.reason))
 }
 
 fn summary(job: &Job, solver: &mut Solver, progress: Progress, start: Instant) -> Result<String> {
@@ -164,12 +185,9 @@ fn summary(job: &Job, solver: &mut Solver, progress: Progress, start: Instant) -
             gauges.accepted.len()
         ),
     ];
-    lines.extend(
-        gauges
-            .rejected
-            .iter()
-            .map(|gauge| format!("Rejected gauge {}: {}", gauge.name, gauge.reason)),
-    );
+    let more = [&job.outputs.netcdf, &job.outputs.picture].into_iter().flatten();
+    lines.extend(more.map(|path| format!("Wrote {}", path.display())));
+    lines.extend(rejections(solver.description()));
     if job.verbose {
         let [runtime, setup, stepping] =
             [start.elapsed(), timings.setup, timings.stepping].map(|time| time.as_secs_f64());

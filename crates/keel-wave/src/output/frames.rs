@@ -57,9 +57,8 @@ impl<'a> FrameWriter<'a> {
     }
 
     /// Starts writing the heights after the solver's latest step.
-    pub(super) fn take(&mut self, solver: &mut Solver) -> Result<()> {
+    pub(super) fn take(&mut self, solver: &mut Solver, seconds: f64) -> Result<()> {
         let window = solver.window()?;
-        let seconds = (solver.steps() - 1) as f64 * solver.description().time_step;
         self.collect(self.max_in_flight - 1)?;
         let mut slot = match self.spare.pop().filter(|slot| slot.view().shape().1 >= window.len()) {
             Some(slot) => slot,

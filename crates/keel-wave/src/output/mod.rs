@@ -1,9 +1,12 @@
-//! Driving a solver to the end while writing easyWave's files.
+//! Driving a solver to the end while writing its files.
 
 mod frames;
+pub(crate) mod netcdf;
+mod observation;
+pub(crate) mod picture;
 mod tables;
 
-use std::ffi::OsString;
+use std::ffi::{OsStr, OsString};
 use std::ops::ControlFlow;
 use std::path::{Path, PathBuf};
 use std::time::{Duration, Instant};
@@ -11,11 +14,16 @@ use std::time::{Duration, Instant};
 use keel_core::{Result, require};
 
 use self::frames::FrameWriter;
+use self::netcdf::FrameSpool;
+pub use self::observation::Observation;
+pub(crate) use self::tables::write_gauges;
 use crate::parameters::require_non_negative;
-use crate::{Description, Field, Solver, Window, surfer};
+use crate::{Description, Field, Solver, Window, surfer, time_of};
 
 /// How long the host may go without reporting progress.
 const REPORT_INTERVAL: Duration = Duration::from_millis(100);
+/// A share of a step that is only the error of dividing by one such as 0.1 s.
+const ROUNDING: f64 = 1e-6;
 
 /// Which files a run writes. The defaults are easyWave's, and each field names its flag.
 #[derive(Clone, Debug, PartialEq)]
@@ -29,6 +37,14 @@ pub struct Outputs {
     pub transparency: f64,
     /// Seconds of real time between early copies of the final files; 0 writes none (`-dump`).
     pub dump_interval: f64,
+    /// A NetCDF file for the maxima, the arrival times and the gauges (`--netcdf`).
+    pub netcdf: Option<PathBuf>,
+    /// Whether the frames go into that file rather than files of their own (`--netcdf-frames`).
+    pub frames_in_netcdf: bool,
+    /// A PNG file for a map and the gauges' series (`--plot`).
+    pub picture: Option<PathBuf>,
+    /// Measurements to draw over those series (`--observed`).
+    pub observations: Vec<Observation>,
 }
 
 /// How far a run has got.
@@ -45,19 +61,19 @@ pub struct Progress {
 
 impl Default for Outputs {
     fn default() -> Self {
-        Self { label: "eWave".into(), frame_interval: 300.0, transparency: 0.0, dump_interval: 0.0 }
+        Self { label: "eWave".into(), frame_interval: 300.0, transparency: 0.0, dump_interval: 0.0, netcdf: None, frames_in_netcdf: false, picture: None, observations: Vec::new() }
     }
 }
 
 impl Description {
     /// The number of steps whose time is at most `seconds`.
     pub fn steps_until(&self, seconds: f64) -> u64 {
-        ((seconds / self.time_step) as u64).saturating_add(1)
+        ((seconds / self.time_step + ROUNDING) as u64).saturating_add(1)
     }
 
     /// An interval as a whole number of steps, rounded up; `None` for 0.
     pub fn steps_between(&self, seconds: f64) -> Option<u64> {
-        (seconds > 0.0).then(|| (seconds / self.time_step).ceil() as u64)
+        (seconds > 0.0).then(|| (seconds / self.time_step - ROUNDING).ceil().max(1.0) as u64)
     }
 
     /// Writes poi_accepted.lst and poi_rejected.lst, unless the gauges were given by index.
@@ -70,7 +86,7 @@ impl Outputs {
     /// Takes the steps up to the time `seconds`, writing frames meanwhile and the final files after.
     ///
     /// `observe` is called several times a second, and may stop the run: the frames so far are
-    /// then kept and indexed, but there are no final files. Every file appears whole or not at all.
+    /// then kept and indexed, but there are no final files unless one holds the frames. Every file appears whole or not at all.
     pub fn run(
         &self,
         solver: &mut Solver,
@@ -93,18 +109,19 @@ impl Outputs {
         let named_apart =
             frame_steps.is_none_or(|steps| steps as f64 * description.time_step >= 1.0);
         require!(
-            named_apart,
+            named_apart || self.frames_in_netcdf,
             "frames are named by whole seconds, so they must be at least 1 s apart"
         );
-        // An unwritable label should not show only after hours of stepping.
-        keel_core::check_writable(&self.path("2D.sshmax"))?;
+        self.check(description)?;
 
         let mut frames = FrameWriter::new(self, solver);
+        let spooled = self.netcdf.as_deref().filter(|_| self.frames_in_netcdf);
+        let mut spool = spooled.map(|path| FrameSpool::new(path, solver)).transpose()?;
         let (mut stretch, mut last_dump) = (64, Instant::now());
-        let progress = |solver: &Solver, frames: &FrameWriter| Progress {
+        let progress = |solver: &Solver, frames: &FrameWriter, spool: &Option<FrameSpool>| Progress {
             steps: solver.steps(),
             total_steps,
-            frames: frames.count(),
+            frames: spool.as_ref().map_or(frames.count(), |spool| spool.count),
         };
         while solver.steps() < total_steps {
             let (start, done) = (Instant::now(), solver.steps());
@@ -120,23 +137,52 @@ impl Outputs {
             stretch =
                 (steps_in_interval as u64).clamp(1, 4 * stretch).next_multiple_of(16).min(1 << 20);
             if Some(end) == frame_end {
-                frames.take(solver)?;
+                let seconds = time_of(end - 1, solver.description().time_step);
+                match &mut spool {
+                    Some(spool) => spool.take(solver, seconds)?,
+                    None => frames.take(solver, seconds)?,
+                }
             }
             if self.dump_interval > 0.0 && last_dump.elapsed().as_secs_f64() >= self.dump_interval {
                 frames.finish()?;
-                self.write_results(solver)?;
+                self.write_all(solver, spool.as_mut())?;
                 last_dump = Instant::now();
             }
-            if observe(progress(solver, &frames)).is_break() && end < total_steps {
-                return frames.finish().map(|()| progress(solver, &frames));
+            if observe(progress(solver, &frames, &spool)).is_break() && end < total_steps {
+                spooled.iter().try_for_each(|path| netcdf::write(path, solver, spool.as_mut()))?;
+                return frames.finish().map(|()| progress(solver, &frames, &spool));
             }
         }
-        self.write_results(solver)?;
-        frames.finish().map(|()| progress(solver, &frames))
+        self.write_all(solver, spool.as_mut())?;
+        frames.finish().map(|()| progress(solver, &frames, &spool))
     }
 
-    /// Writes the maxima, the arrival times and the gauge files as they stand now.
+    /// Writes all files but the frames, as things stand now.
     pub fn write_results(&self, solver: &mut Solver) -> Result<()> {
+        self.check(solver.description())?;
+        self.write_all(solver, None)
+    }
+
+    /// Mistakes should not show only after hours of stepping.
+    fn check(&self, description: &Description) -> Result<()> {
+        require!(self.netcdf.is_some() || !self.frames_in_netcdf, "frames in NetCDF need a NetCDF file");
+        for Observation { gauge, .. } in &self.observations {
+            require!(self.picture.is_some() && description.parameters.gauge_interval > 0.0, "observations need a picture and gauge series to be drawn on");
+            let is_placed = description.gauges.accepted.iter().any(|placed| placed.site.name == *gauge);
+            require!(is_placed, "there are observations for `{gauge}`, but no gauge of that name was placed");
+        }
+        self.picture.as_deref().map(picture::check_path).transpose()?;
+        self.netcdf.iter().chain([&self.path("2D.sshmax")]).try_for_each(|path| keel_core::check_writable(path))
+    }
+
+    fn write_all(&self, solver: &mut Solver, frames: Option<&mut FrameSpool>) -> Result<()> {
+        let classic = self.write_easywave_files(solver);
+        let netcdf = self.netcdf.as_ref().map_or(Ok(()), |path| netcdf::write(path, solver, frames));
+        let picture = self.picture.iter().try_for_each(|path| picture::write(path, solver, &self.observations));
+        classic.and(netcdf).and(picture)
+    }
+
+    fn write_easywave_files(&self, solver: &mut Solver) -> Result<()> {
         let window = solver.window()?;
         let (maxima, mut arrivals) =
             (solver.read(Field::MaxHeight, window)?, solver.read(Field::ArrivalTime, window)?);
@@ -158,10 +204,12 @@ impl Outputs {
     }
 
     fn path(&self, suffix: &str) -> PathBuf {
-        let mut path = self.label.clone();
-        path.extend([".", suffix].map(OsString::from));
-        path.into()
+        labelled(&self.label, suffix)
     }
+}
+
+pub(crate) fn labelled(label: &OsStr, suffix: &str) -> PathBuf {
+    [label, OsStr::new(suffix)].join(OsStr::new(".")).into()
 }
 
 /// Seconds as HH:MM:SS.

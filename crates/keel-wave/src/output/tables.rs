@@ -3,6 +3,7 @@
 use std::io::{self, BufWriter, Write};
 use std::path::Path;
 
+use bstr::ByteSlice;
 use keel_core::{Result, write_whole};
 use rayon::prelude::*;
 
@@ -37,9 +38,9 @@ pub(super) fn write_index(path: &Path, grid: Geometry, frames: &[FrameEntry]) ->
     })
 }
 
-pub(super) fn write_gauges(outputs: &Outputs, solver: &mut Solver) -> Result<()> {
+pub(crate) fn write_gauges(outputs: &Outputs, solver: &mut Solver) -> Result<()> {
     let names: Vec<_> =
-        solver.description().gauges.accepted.iter().map(|gauge| gauge.site.name.clone()).collect();
+        solver.description().gauges.accepted.iter().map(|gauge| one_word(&gauge.site.name)).collect();
     if names.is_empty() {
         return Ok(());
     }
@@ -94,7 +95,7 @@ pub(super) fn write_report(description: &Description, folder: &Path) -> Result<(
         writeln!(file, "ID lon lat   lonIJ latIJ depthIJ   dist[km]")?;
         gauges.accepted.iter().try_for_each(|gauge| {
             let (site, lon, lat) = (&gauge.site, grid.lon(gauge.i), grid.lat(gauge.j));
-            file.write_all(&site.name)?;
+            file.write_all(&one_word(&site.name))?;
             writeln!(
                 file,
                 " {:.4} {:.4}   {lon:.4} {lat:.4} {:.1}   {:.3}",
@@ -108,6 +109,11 @@ pub(super) fn write_report(description: &Description, folder: &Path) -> Result<(
             .iter()
             .try_for_each(|gauge| file.write_all(&gauge.record).and_then(|()| writeln!(file)))
     })
+}
+
+/// Blanks separate the columns, but a name from a CSV file may hold some.
+fn one_word(name: &[u8]) -> Vec<u8> {
+    bstr::join("_", name.fields())
 }
 
 /// `" %7.3f"`. General formatting would take longer than a GPU run that has hundreds of gauges.

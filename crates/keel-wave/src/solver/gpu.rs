@@ -7,7 +7,7 @@ use super::samples::SampledNode;
 use super::scheme::{Constants, RowCoefficients, Scheme};
 use super::state::{Addresses, State};
 use super::tiling::{Activity, Tiling};
-use super::{Backend, Pass, Report};
+use super::{Backend, MAX_BATCH, Pass, Report};
 use crate::{Model, Window};
 
 static KERNELS: Module = keel_core::module!("advance");
@@ -21,8 +21,9 @@ const THREADS: usize = WARPS * LANES;
 const HALO: usize = 8;
 
 pub(super) struct Gpu {
-    kernel: Kernel,
-    launch: Launch,
+    /// For one simulation, and for a batch.
+    kernels: [Kernel; 2],
+    blocks: u32,
     tiling: Tiling,
     constants: Constants,
     slots: usize,
@@ -58,7 +59,15 @@ struct GaugePatch {
     first_slot: u32,
 }
 
+/// The passes of several simulations on one grid, which are launched as one.
+#[derive(Default)]
+pub(super) struct Batch {
+    passes: Vec<Arguments>,
+    launch: Option<([Kernel; 2], u32)>,
+}
+
 /// Mirrors `Pass` in pass.cuh.
+#[derive(Clone, Copy)]
 #[repr(C)]
 struct Arguments {
     fields: Addresses,
@@ -110,7 +119,8 @@ impl Gpu {
         let (scheme, activities) = (Scheme::new(model), tiling.activities(model));
         let gpu = stream.device().gpu_info().expect("the solver chose this backend for a GPU");
 
-        let name = if scheme.coriolis { "advance_coriolis" } else { "advance_plain" };
+        let force = if scheme.coriolis { "coriolis" } else { "plain" };
+        let kernel = |name: &str| KERNELS.kernel(stream.device(), &format!("{name}_{force}"));
         let blocks = activities.len().min(gpu.multiprocessors as usize);
 
         let mut gauge_table_of_tile = vec![-1; activities.len()];
@@ -140,13 +150,13 @@ impl Gpu {
         let mut awake: Vec<_> = tiles_awake.map(position).collect();
         let listed = awake.len() as u32;
         awake.resize(activities.len(), [0; 2]);
-        let Window { i, j, nx, ny } = model.displacement.reach;
+        let Window { i, j, nx, ny } = model.first_reach();
         let reach = [i, i + nx - 1, j, j + ny - 1].map(|bound| bound as u32);
         let status = Status { reach, listed, ready: [listed; 2], ..Status::zeroed() };
 
         Ok(Self {
-            kernel: KERNELS.kernel(stream.device(), name)?,
-            launch: Launch { start_early: true, ..Launch::linear(blocks as u32, THREADS as u32) },
+            kernels: [kernel("advance")?, kernel("advance_batch")?],
+            blocks: blocks as u32,
             tiling,
             constants: scheme.constants,
             slots: sampled.len(),
@@ -176,14 +186,41 @@ fn past_margin<T: Pod>(table: &Buffer<T>) -> *const T {
     table.view().as_ptr().wrapping_add(MARGIN)
 }
 
+impl Batch {
+    /// Launches the passes that were queued since the last call.
+    pub(super) fn launch(&mut self, stream: &Stream) -> Result<()> {
+        let Some(([single, batched], blocks)) = self.launch.take() else { return Ok(()) };
+        // SAFETY: the structs mirror the kernel's, every table has the size that the tiling
+        // implies, and only this stream uses them.
+        let launched = unsafe {
+            match &self.passes[..] {
+                [pass] => {
+                    let launch = Launch::linear(blocks, THREADS as u32);
+                    stream.launch("wave.pass", single, Launch { start_early: true, ..launch }, pass)
+                }
+                // No early start: waiting blocks would keep other streams' blocks off the GPU.
+                passes => {
+                    let grid = [blocks.div_ceil(crate::tune("T_DIV", 3) as u32), passes.len() as u32, 1];
+                    let launch = Launch { grid, ..Launch::linear(1, THREADS as u32) };
+                    let all: [_; MAX_BATCH] = std::array::from_fn(|n| passes[n % passes.len()]);
+                    stream.launch("wave.pass", batched, launch, &all)
+                }
+            }
+        };
+        self.passes.clear();
+        launched
+    }
+}
+
 impl Backend for Gpu {
     fn depth(&self) -> u32 {
         self.tiling.depth
     }
 
-    fn queue(&mut self, stream: &Stream, state: &mut State, pass: Pass) -> Result<()> {
+    fn queue(&mut self, _: &Stream, state: &mut State, pass: Pass, batch: &mut Batch) -> Result<()> {
         let tiling = &self.tiling;
-        let arguments = Arguments {
+        batch.launch = Some((self.kernels, self.blocks));
+        batch.passes.push(Arguments {
             fields: state.addresses(pass.first_sample),
             rows: past_margin(&self.rows),
             edge_scales: std::array::from_fn(|edge| past_margin(&self.edge_scales[edge])),
@@ -202,10 +239,7 @@ impl Backend for Gpu {
             slots: self.slots as u32,
             parity: self.parity,
             constants: self.constants,
-        };
-        // SAFETY: the struct mirrors the kernel's, every table has the size that the tiling
-        // implies, and only this solver's stream uses them.
-        unsafe { stream.launch("wave.pass", self.kernel, self.launch, &arguments)? };
+        });
         self.parity ^= 1;
         Ok(())
     }

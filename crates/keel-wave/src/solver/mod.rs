@@ -4,6 +4,7 @@
 //! backends get there faster by cutting the grid into overlapping tiles, taking several steps in
 //! one pass over a tile, and leaving alone the tiles that are land or still water.
 
+mod batch;
 mod cpu;
 mod gpu;
 mod samples;
@@ -11,6 +12,7 @@ mod scheme;
 mod state;
 mod tiling;
 
+use std::collections::VecDeque;
 use std::sync::Arc;
 use std::time::{Duration, Instant};
 
@@ -19,10 +21,13 @@ use keel_core::{Buffer, Device, Error, Event, Result, Stream, View, ViewMut, req
 use rayon::ThreadPool;
 pub use samples::Series;
 
+pub(crate) use self::batch::{Lane, MAX_BATCH};
+use self::gpu::Batch;
 use self::samples::Samples;
 use self::scheme::HEIGHT_LIMIT;
-use self::state::State;
-use crate::{Description, Model, Window};
+use self::state::{Depths, State};
+use crate::source::Lift;
+use crate::{Description, Model, Window, time_of};
 
 /// Arrival times are stored as 32-bit step numbers.
 const MAX_STEPS: u64 = u32::MAX as u64 - 1;
@@ -37,6 +42,11 @@ pub struct Solver {
     pub(crate) threads: Arc<ThreadPool>,
     backend: Box<dyn Backend>,
     state: State,
+    /// Stored columns west of the grid's first.
+    margin: usize,
+    /// The uplift that is still to come, and the stored nodes that it covers.
+    lifts: VecDeque<Lift>,
+    lifted: Window,
     samples: Samples,
     steps_asked: u64,
     steps_queued: u64,
@@ -57,6 +67,8 @@ pub enum Field {
     MaxHeight,
     /// The time in seconds of the first step that passed the arrival height, or -1.
     ArrivalTime,
+    /// The depth in metres that the solver uses; 0 on land.
+    Depth,
 }
 
 /// What a gauge has seen so far.
@@ -104,8 +116,8 @@ struct Report {
 trait Backend: Send {
     /// The most steps that a pass can take.
     fn depth(&self) -> u32;
-    /// Queues a pass from the state's current fields to its other ones.
-    fn queue(&mut self, stream: &Stream, state: &mut State, pass: Pass) -> Result<()>;
+    /// Queues a pass from the state's current fields to its other ones, or adds it to the batch.
+    fn queue(&mut self, stream: &Stream, state: &mut State, pass: Pass, batch: &mut Batch) -> Result<()>;
     /// Waits for the queued passes.
     fn report(&mut self, stream: &Stream) -> Result<Report>;
 }
@@ -114,23 +126,32 @@ impl Solver {
     /// Moves a model onto a device.
     pub fn new(model: Model, device: &Device) -> Result<Self> {
         let start = Instant::now();
-        let stream = Stream::new(device)?;
+        let mut solver = Self::on(Stream::new(device)?, model, None)?;
+        solver.stream.synchronize()?;
+        solver.timings.setup += start.elapsed();
+        Ok(solver)
+    }
+
+    fn on(stream: Stream, model: Model, depths: Option<Depths>) -> Result<Self> {
+        let device = stream.device();
         let tiling = match device.is_gpu() {
             true => gpu::tiling(&model),
             false => cpu::tiling(&model),
         };
         let mut samples = Samples::new(&model, &tiling);
-        let state = State::new(&stream, &model, samples.buffer_shape())?;
+        let state = State::new(&stream, &model, samples.buffer_shape(), depths)?;
         let backend: Box<dyn Backend> = match device.is_gpu() {
             true => Box::new(gpu::Gpu::new(&stream, &model, tiling, samples.nodes())?),
             false => Box::new(cpu::Cpu::new(&model, tiling, samples.nodes())),
         };
         samples.record_start(&model);
-        stream.synchronize()?;
         Ok(Self {
-            report: Report { reach: model.displacement.reach, blown_up: false, node_steps: 0 },
-            timings: Timings { setup: model.preparation + start.elapsed(), ..Timings::default() },
+            report: Report { reach: model.first_reach(), blown_up: false, node_steps: 0 },
+            timings: Timings { setup: model.preparation, ..Timings::default() },
             likely_instability: model.sea.likely_instability(model.description.time_step),
+            margin: model.sea.margin,
+            lifted: model.sea.stored(model.displacement.window),
+            lifts: model.displacement.later.into(),
             description: model.description,
             threads: model.threads,
             stream,
@@ -165,12 +186,9 @@ impl Solver {
     /// Once a height has become non-finite or exceeded 10 km, this call or the next read fails
     /// with [`Error::Numeric`], and so does every call after it.
     pub fn advance(&mut self, steps: u64) -> Result<()> {
-        self.require_sane()?;
-        let total = self.steps_asked.saturating_add(steps);
-        require!(total <= MAX_STEPS, "{total} steps in all exceed the limit of {MAX_STEPS}");
-        self.samples.reserve(total)?;
-        self.steps_asked = total;
-        self.queue_until(total - (total - self.steps_queued) % u64::from(self.backend.depth()))
+        let total = self.ask(steps)?;
+        let depth = u64::from(self.backend.depth());
+        self.queue_until(total - (total - self.steps_queued) % depth)
     }
 
     /// Finishes the steps that were asked for.
@@ -180,9 +198,14 @@ impl Solver {
     }
 
     /// The interior nodes within 2 of the box that holds every arrival and every node that has
-    /// exceeded the window height. The output files are cropped to it.
+    /// exceeded the window height. The output files are cropped to it. On a periodic grid it
+    /// is all but the first and last rows.
     pub fn window(&mut self) -> Result<Window> {
         self.synchronize()?;
+        if self.description.periodic {
+            let grid = self.description.geometry;
+            return Ok(Window::new(0..grid.nx, 1..grid.ny - 1));
+        }
         Ok(self.report.reach.widened(2).intersection(self.description.geometry.interior()))
     }
 
@@ -205,13 +228,18 @@ impl Solver {
         match field {
             Field::Height => self.copy_out(self.state.heights(), window, values.into()),
             Field::MaxHeight => self.copy_out(&self.state.max_heights, window, values.into()),
+            Field::Depth => {
+                self.copy_out(&self.state.depths, window, (&mut *values).into())?;
+                values.iter_mut().for_each(|depth| *depth = depth.max(0.0));
+                Ok(())
+            }
             Field::ArrivalTime => {
                 let stamps: &mut [u32] = bytemuck::cast_slice_mut(values);
                 self.copy_out(&self.state.arrivals, window, stamps.into())?;
                 let time_step = self.description.time_step;
                 for value in values {
                     let step = value.to_bits().checked_sub(1);
-                    *value = step.map_or(-1.0, |step| (f64::from(step) * time_step) as f32);
+                    *value = step.map_or(-1.0, |step| time_of(step.into(), time_step) as f32);
                 }
                 Ok(())
             }
@@ -255,6 +283,7 @@ impl Solver {
         window: Window,
         target: ViewMut<'_, T>,
     ) -> Result<()> {
+        let window = Window { i: window.i + self.margin, ..window };
         let source: View<'_, T> = field.view().rows(window.rows())?.columns(window.columns())?;
         self.stream.copy(target.reshape(window.ny, window.nx)?, source)
     }
@@ -273,22 +302,25 @@ impl Solver {
         Ok(nodes.iter().map(|node| values[(node.j - all.j) * all.nx + node.i - all.i]).collect())
     }
 
+    /// Returns the new total.
+    fn ask(&mut self, steps: u64) -> Result<u64> {
+        self.require_sane()?;
+        let total = self.steps_asked.saturating_add(steps);
+        require!(total <= MAX_STEPS, "{total} steps in all exceed the limit of {MAX_STEPS}");
+        self.samples.reserve(total)?;
+        self.steps_asked = total;
+        Ok(total)
+    }
+
     fn queue_until(&mut self, end: u64) -> Result<()> {
-        let depth = u64::from(self.backend.depth());
+        let mut batch = Batch::default();
         while self.steps_queued < end {
             let check_at = self.steps_reported + STEPS_BETWEEN_CHECKS;
             let start = self.stream.record_timed()?;
-            while self.steps_queued < end.min(check_at) && self.samples.has_room(depth) {
-                let steps = depth.min(end - self.steps_queued) as u32;
-                let pass = self.samples.plan(self.steps_queued as u32, steps);
-                self.backend.queue(&self.stream, &mut self.state, pass)?;
-                self.state.flip();
-                self.steps_queued += u64::from(steps);
+            while self.steps_queued < end.min(check_at) {
+                batch::queue_pass(std::slice::from_mut(self), end, &mut batch)?;
             }
             self.spans.push((start, self.stream.record_timed()?));
-            if !self.samples.has_room(depth) {
-                self.samples.collect(&self.stream, &self.state.samples, self.steps_queued)?;
-            }
             if self.steps_queued >= check_at || self.stream.is_immediate() {
                 self.settle()?;
             }

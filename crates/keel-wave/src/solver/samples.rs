@@ -4,7 +4,7 @@ use keel_core::{Buffer, Error, Result, Stream};
 
 use super::Pass;
 use super::tiling::Tiling;
-use crate::Model;
+use crate::{Model, time_of};
 
 /// The device buffer holds about this many values, and always enough rows for a pass.
 const BUFFERED_VALUES: usize = 1 << 20;
@@ -50,7 +50,7 @@ impl Samples {
         let interval = description.parameters.gauge_interval;
         let gauges = if interval > 0.0 { &description.gauges.accepted[..] } else { &[] };
         let node = |gauge: &crate::Gauge| {
-            let (i, j) = (gauge.i, gauge.j);
+            let (i, j) = (gauge.i + model.sea.margin, gauge.j);
             SampledNode { tile: tiling.owner(i, j), patch: (tiling.patch_of)(tiling, i, j), j, i }
         };
         let mut nodes: Vec<_> = gauges.iter().map(node).collect();
@@ -85,7 +85,7 @@ impl Samples {
 
     /// Takes the sample at time 0 from the first displacement.
     pub(super) fn record_start(&mut self, model: &Model) {
-        let (window, heights) = (model.displacement.window, &model.displacement.heights);
+        let (window, heights) = (model.sea.stored(model.displacement.window), &model.displacement.heights);
         let height = |node: &SampledNode| match window.columns().contains(&node.i)
             && window.rows().contains(&node.j)
         {
@@ -121,7 +121,7 @@ impl Samples {
             sampled_steps: 0,
             first_sample: self.buffered.len() * self.nodes.len(),
         };
-        let intervals_passed = |step: u64| (step as f64 * self.time_step / self.interval).floor();
+        let intervals_passed = |step: u64| (time_of(step, self.time_step) / self.interval).floor();
         for offset in (0..steps).filter(|_| !self.nodes.is_empty()) {
             let next = u64::from(first_step + offset) + 1;
             if intervals_passed(next) > intervals_passed(next - 1) {
@@ -146,7 +146,7 @@ impl Samples {
         let buffered = self.buffered.drain(..).zip(values.chunks(slots.max(1)));
         for (step, row) in early.iter().map(|(step, row)| (*step, &row[..])).chain(buffered) {
             if step < steps {
-                self.series.times.push(step as f64 * self.time_step);
+                self.series.times.push(time_of(step, self.time_step));
                 self.series
                     .heights
                     .extend(self.gauges.iter().map(|(slot, factor)| factor * row[*slot]));

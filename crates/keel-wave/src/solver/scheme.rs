@@ -58,12 +58,13 @@ impl Scheme {
                 unused: 0.0,
             }
         };
-        let scale = |i: usize, j: usize| match model.sea.depth(i, j) {
+        let scale = |i: usize, j: usize| match model.sea.stored_depth(i, j) {
             0.0 => 0.0,
             depth => (1.0 / (GRAVITY * f64::from(depth)).sqrt()) as f32,
         };
+        let nx = model.sea.stored_whole().nx;
         let along_column = |i: usize| (0..grid.ny).map(|j| scale(i, j)).collect();
-        let along_row = |j: usize| (0..grid.nx).map(|i| scale(i, j)).collect();
+        let along_row = |j: usize| (0..nx).map(|i| scale(i, j)).collect();
         let arrival_height = match parameters.arrival_height {
             0.0 => f64::INFINITY,
             share if share < 0.0 => -share * description.peak_uplift,
@@ -82,7 +83,7 @@ impl Scheme {
             rows: (0..grid.ny).map(row).collect(),
             edge_scales: [
                 along_column(0),
-                along_column(grid.nx - 1),
+                along_column(nx - 1),
                 along_row(0),
                 along_row(grid.ny - 1),
             ],

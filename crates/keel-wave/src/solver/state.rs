@@ -1,24 +1,32 @@
 //! The fields in device memory: 36 bytes a node.
 
+use std::sync::Arc;
+
 use bytemuck::Pod;
-use keel_core::{Buffer, Error, Result, Stream, View};
+use keel_core::{Buffer, Error, Result, Stream, View, ViewMut};
 
 use crate::sea::LAND;
 use crate::{Model, Window};
 
 const FIELDS: usize = 9;
 
+/// Simulations on one stream and one sea share these.
+pub(super) type Depths = Arc<Buffer<f32>>;
+
 /// Each field has the grid's rows, padded with land to `stride` columns.
 pub(super) struct State {
     /// Height, eastward flux and northward flux: the current ones, then those that a pass writes.
     flow: [[Buffer<f32>; 3]; 2],
-    depths: Buffer<f32>,
+    pub depths: Depths,
     pub max_heights: Buffer<f32>,
     /// The number of the step that brought the wave, plus 1; 0 until then.
     pub arrivals: Buffer<u32>,
     /// Heights at the gauges' nodes, a row for each sample.
     pub samples: Buffer<f32>,
     pub stride: usize,
+    /// The stored columns, and how many at each end repeat those across the seam.
+    columns: usize,
+    margin: usize,
 }
 
 /// The addresses that a pass works on.
@@ -45,42 +53,78 @@ impl State {
         stream: &Stream,
         model: &Model,
         (sample_rows, slots): (usize, usize),
+        shared: Option<Depths>,
     ) -> Result<Self> {
-        let grid = model.sea.geometry;
+        let grid = model.sea.stored_whole();
         let stride = Buffer::<f32>::pitched_stride(grid.nx);
         let (device, requested) = (stream.device(), (grid.ny * stride).saturating_mul(4 * FIELDS));
-        let free = device.memory_info()?.free.saturating_add(device.pool().stats().cached);
         let too_big = |shortage| {
             let purpose = format!("a grid of {} x {} nodes on {device}", grid.nx, grid.ny);
             Error::OutOfMemory { purpose, requested, shortage }
         };
-        if requested > free {
-            return Err(too_big(format!("only {free} bytes are free")));
+        if shared.is_none() {
+            let free = device.memory_info()?.free.saturating_add(device.pool().stats().cached);
+            if requested > free {
+                return Err(too_big(format!("only {free} bytes are free")));
+            }
         }
         let allocate = || {
             let field = || Buffer::pitched(stream, grid.ny, stride);
+            let depths = || -> Result<Depths> {
+                let mut depths = field()?;
+                stream.fill(depths.view_mut().columns(grid.nx..stride)?, LAND)?;
+                upload(stream, &mut depths, grid, &model.sea.depths).map(|()| Arc::new(depths))
+            };
             Ok(Self {
                 flow: [[field()?, field()?, field()?], [field()?, field()?, field()?]],
-                depths: field()?,
+                depths: shared.map_or_else(depths, Ok)?,
                 max_heights: field()?,
                 arrivals: Buffer::pitched(stream, grid.ny, stride)?,
                 samples: Buffer::zeroed(stream, sample_rows * slots)?,
                 stride,
+                columns: grid.nx,
+                margin: model.sea.margin,
             })
         };
         let mut state = allocate().map_err(|error| match error {
             Error::OutOfMemory { shortage, .. } => too_big(shortage),
             other => other,
         })?;
-        stream.fill(state.depths.view_mut().columns(grid.nx..stride)?, LAND)?;
-        upload(stream, &mut state.depths, grid.whole(), &model.sea.depths)?;
-        upload(
-            stream,
-            &mut state.flow[0][0],
-            model.displacement.window,
-            &model.displacement.heights,
-        )?;
-        Ok(state)
+        let window = model.sea.stored(model.displacement.window);
+        upload(stream, &mut state.flow[0][0], window, &model.displacement.heights)?;
+        state.join_seam(stream).map(|()| state)
+    }
+
+    /// Adds to the heights. It happens a few dozen times in a run, so the host does the sums.
+    pub(super) fn lift(&mut self, stream: &Stream, window: Window, rise: &[f32]) -> Result<()> {
+        let nodes = self.heights().view().rows(window.rows())?.columns(window.columns())?;
+        let mut heights = stream.download(nodes)?;
+        heights.iter_mut().zip(rise).for_each(|(height, rise)| *height += rise);
+        upload(stream, &mut self.flow[0][0], window, &heights)?;
+        self.join_seam(stream)
+    }
+
+    /// Renews the margins of a periodic sea, which each pass spoils from the outside.
+    pub(super) fn join_seam(&mut self, stream: &Stream) -> Result<()> {
+        // The outermost columns are land.
+        let Some(count) = self.margin.checked_sub(1) else { return Ok(()) };
+        let (margin, period) = (self.margin, self.columns - 2 * self.margin);
+        for field in &mut self.flow[0] {
+            let first = field.view_mut().as_mut_ptr();
+            let (place, rows) = (field.view().place(), field.view().shape().0);
+            for (to, from) in [(1, 1 + period), (margin + period, margin)] {
+                // SAFETY: both are columns of this field, and they differ, as the period is at
+                // least the margin.
+                let (target, source) = unsafe {
+                    (
+                        ViewMut::from_raw(first.add(to), rows, count, self.stride, place)?,
+                        View::from_raw(first.add(from), rows, count, self.stride, place)?,
+                    )
+                };
+                stream.copy(target, source)?;
+            }
+        }
+        Ok(())
     }
 
     pub(super) fn heights(&self) -> &Buffer<f32> {

@@ -33,7 +33,7 @@ impl Tiling {
         // The Coriolis force on a northward flux looks one node farther west.
         let depth = halo as u32 - u32::from(model.description.parameters.coriolis);
         let (width, height) = (outer_width - 2 * halo, outer_height - 2 * halo);
-        Self { grid: model.sea.geometry.whole(), width, height, halo, depth, patch_of: |_, _, _| 0 }
+        Self { grid: model.sea.stored_whole(), width, height, halo, depth, patch_of: |_, _, _| 0 }
     }
 
     pub(super) fn columns(&self) -> usize {
@@ -66,13 +66,15 @@ impl Tiling {
     /// Each tile's activity before the first step.
     pub(super) fn activities(&self, model: &Model) -> Vec<Activity> {
         let has_water = |owned: Window| {
-            owned.rows().any(|j| owned.columns().any(|i| model.sea.depth(i, j) > 0.0))
+            owned.rows().any(|j| owned.columns().any(|i| model.sea.stored_depth(i, j) > 0.0))
         };
         let at_rest =
             |tile| if has_water(self.owned(tile)) { Activity::Asleep } else { Activity::Land };
         let tiles = (0..self.columns() * self.rows()).into_par_iter();
         let mut activities: Vec<_> = model.threads.install(|| tiles.map(at_rest).collect());
-        for tile in self.readers(model.displacement.window) {
+        // Copies across the seam of a periodic sea wake no tile, so those there never sleep.
+        let stirred = model.sea.margins().into_iter().chain([model.sea.stored(model.displacement.window)]);
+        for tile in stirred.flat_map(|nodes| self.readers(nodes)) {
             activities[tile].wake();
         }
         activities

@@ -38,6 +38,10 @@ pub struct Fault {
     pub rigidity: f64,
     /// Whether to lower the fault, if it sticks out of the ground, until it just does not.
     pub adjust_depth: bool,
+    /// Seconds until it starts to slip, in a timed rupture.
+    pub rupture_time: f64,
+    /// Seconds for which it then slips, at an even rate.
+    pub rise_time: f64,
     /// Its line in a file, for messages.
     pub(super) line: Option<usize>,
 }
@@ -95,7 +99,18 @@ impl Fault {
             magnitude: None,
             rigidity: 3.5e10,
             adjust_depth: false,
+            rupture_time: 0.0,
+            rise_time: 0.0,
             line: None,
+        }
+    }
+
+    /// The share of its slip that a timed rupture has reached.
+    pub(super) fn slipped_by(&self, seconds: f64) -> f64 {
+        match seconds - self.rupture_time {
+            elapsed if elapsed >= self.rise_time => 1.0,
+            elapsed if elapsed <= 0.0 => 0.0,
+            elapsed => elapsed / self.rise_time,
         }
     }
 
@@ -156,6 +171,10 @@ impl Fault {
             "the dip is {dip}, but must be 0 to 180 degrees"
         );
         require_data!(rigidity > 0.0, "the rigidity is {rigidity}, but must be positive");
+        require_data!(
+            [self.rupture_time, self.rise_time].iter().all(|time| (0.0..=1e6).contains(time)),
+            "the rupture and rise times must be 0 to 1e6 s"
+        );
         let mut sides = [self.length, self.width].into_iter().flatten();
         require_data!(sides.all(|side| side > 0.0), "the length and width must be positive");
         Ok(())
@@ -217,15 +236,28 @@ impl Plane {
 
     /// The longitudes and latitudes of the corners of the area that the fault visibly lifts.
     pub(super) fn surroundings(&self) -> [(f64, f64); 4] {
-        [(-1.5, -4.5), (-1.5, 5.5), (2.5, -4.5), (2.5, 5.5)].map(|(lengths, widths)| {
-            let x = lengths * self.length - self.offset.0;
-            let y = widths * self.width * self.cos_dip - self.offset.1;
-            let (east, north) = (
-                x * self.sin_strike - y * self.cos_strike,
-                x * self.cos_strike + y * self.sin_strike,
-            );
-            (self.lon + east / self.scale.0, self.lat + north / self.scale.1)
-        })
+        [(-1.5, -4.5), (-1.5, 5.5), (2.5, -4.5), (2.5, 5.5)].map(|corner| self.locate(corner))
+    }
+
+    /// The longitudes and latitudes of its corners, starting along the top edge.
+    pub(super) fn outline(&self) -> [(f64, f64); 4] {
+        [(0.0, 1.0), (1.0, 1.0), (1.0, 0.0), (0.0, 0.0)].map(|corner| self.locate(corner))
+    }
+
+    /// The same plane with a share of the slip.
+    pub(super) fn scaled(&self, share: f64) -> Self {
+        Self { strike_slip: share * self.strike_slip, dip_slip: share * self.dip_slip, ..*self }
+    }
+
+    /// The eastward and northward parts of a vector along Okada's axes.
+    pub(super) fn unrotate(&self, x: f64, y: f64) -> (f64, f64) {
+        (x * self.sin_strike - y * self.cos_strike, x * self.cos_strike + y * self.sin_strike)
+    }
+
+    fn locate(&self, (lengths, widths): (f64, f64)) -> (f64, f64) {
+        let x = lengths * self.length - self.offset.0;
+        let (east, north) = self.unrotate(x, widths * self.width * self.cos_dip - self.offset.1);
+        (self.lon + east / self.scale.0, self.lat + north / self.scale.1)
     }
 }
 

@@ -10,7 +10,7 @@ use crate::text::{self, Record};
 use crate::{require_data, within};
 
 /// Each key, and how many values follow it.
-const KEYS: [(&str, usize); 10] = [
+const KEYS: [(&str, usize); 12] = [
     ("location", 3),
     ("strike", 1),
     ("dip", 1),
@@ -21,19 +21,33 @@ const KEYS: [(&str, usize); 10] = [
     ("rigidity", 1),
     ("refpos", 1),
     ("adjust_depth", 0),
+    ("rupture_time", 1),
+    ("rise_time", 1),
 ];
 
 /// The faults, and a warning about the first word that was of no use.
 pub(super) fn parse(bytes: &[u8]) -> Result<(Vec<Fault>, Option<String>)> {
     let (mut faults, mut warning) = (Vec::new(), None);
-    for record in text::records(bytes) {
+    for record in text::records(bytes).map(Record::split_at_commas) {
         let line = format_args!("line {}", record.line);
+        if faults.is_empty() && is_title(&record) {
+            warning = warning.or(Some(format!("{line}: took this for a title")));
+            continue;
+        }
         let (fault, ignored) = parse_record(&record).map_err(within(line))?;
         warning = warning.or(ignored.map(|word| format!("{line}: ignored `{word}`")));
         faults.push(fault);
     }
-    require_data!(!faults.is_empty(), "the file holds no faults");
+    require_data!(!faults.is_empty(), "the file holds no faults: no line has -location");
     Ok((faults, warning))
+}
+
+/// A fault with one key mistyped, or with no dashes, must not pass for a title.
+fn is_title(record: &Record<'_>) -> bool {
+    let words: Vec<_> = record.words.iter().map(|word| text::plain(word).to_lowercase()).collect();
+    let is_key = |word: &String| KEYS.iter().any(|(key, _)| word.strip_prefix('-') == Some(key));
+    let is_place = |pair: &[String]| pair[0] == "location" && pair[1].parse::<f64>().is_ok();
+    !words.iter().any(is_key) && !words.windows(2).any(is_place)
 }
 
 impl FromStr for Fault {
@@ -109,6 +123,8 @@ fn parse_record(record: &Record<'_>) -> Result<(Fault, Option<String>)> {
         magnitude: unless_zero("mw", 0)?,
         rigidity: optional("rigidity", 0)?.unwrap_or(defaults.rigidity),
         adjust_depth: found.contains_key("adjust_depth"),
+        rupture_time: optional("rupture_time", 0)?.unwrap_or(0.0),
+        rise_time: optional("rise_time", 0)?.unwrap_or(0.0),
         line: Some(record.line),
         ..defaults
     };

@@ -7,8 +7,9 @@ use keel_core::{Result, cpu};
 use rayon::prelude::*;
 
 use super::fault::Plane;
-use super::{Fault, okada};
-use crate::{Geometry, Grid, Window, require_data, surfer, within};
+use super::okada;
+use crate::sea::Sea;
+use crate::{Geometry, Grid, Window, require_data, surfer};
 
 /// A node this share of a cell outside the lattice still counts as inside.
 const EDGE_ALLOWANCE: f64 = 1e-6;
@@ -34,25 +35,7 @@ impl Lattice {
         Ok(lattice)
     }
 
-    pub(super) fn of_faults(faults: &[Fault], sea: Geometry, lower_faults: bool) -> Result<Self> {
-        require_data!(!faults.is_empty(), "there are no faults");
-        let plane = |(index, fault): (usize, &Fault)| {
-            let place = std::fmt::from_fn(|f| match fault.line {
-                Some(line) => write!(f, "line {line}"),
-                None => write!(f, "fault {}", index + 1),
-            });
-            let plane = || {
-                require_data!(
-                    fault.strike.is_some() || faults.len() == 1,
-                    "only a lone fault may lack -strike"
-                );
-                fault.plane(sea.wrap(fault.lon), lower_faults)
-            };
-            plane().map_err(within(place))
-        };
-        let planes: Vec<Plane> = faults.iter().enumerate().map(plane).collect::<Result<_>>()?;
-        let geometry = surrounding(&planes, sea);
-        nodes_covered(geometry, sea)?;
+    pub(super) fn of_planes(planes: &[Plane], geometry: Geometry) -> Result<Self> {
         let mut lattice = Self::zeroed(geometry)?;
         lattice.uplift.par_chunks_mut(CHUNK).enumerate().for_each(|(chunk, sums)| {
             let node = |offset: usize| chunk * CHUNK + offset;
@@ -60,11 +43,8 @@ impl Lattice {
                 std::array::from_fn(|offset| geometry.lon(node(offset) % geometry.nx));
             let lats: [f64; CHUNK] =
                 std::array::from_fn(|offset| geometry.lat(node(offset) / geometry.nx));
-            okada::add_uplift(&planes, &lons, &lats, sums);
+            okada::add_uplift(planes, &lons, &lats, sums);
         });
-        if faults[0].strike.is_none() {
-            lattice.make_round(&planes[0]);
-        }
         Ok(lattice)
     }
 
@@ -77,6 +57,21 @@ impl Lattice {
             self.uplift.iter_mut().filter(|value| value.abs() < cut).for_each(|value| *value = 0.0);
         }
         peak
+    }
+
+    /// Drops the values of a part of the uplift where the whole has none.
+    pub(super) fn cut_like(&mut self, whole: &Self) {
+        let pairs = self.uplift.iter_mut().zip(&whole.uplift);
+        pairs.filter(|(_, whole)| **whole == 0.0).for_each(|(part, _)| *part = 0.0);
+    }
+
+    /// The name that the lattice has for a meridian that it covers.
+    pub(super) fn meridian(&self, lon: f64) -> Option<f64> {
+        let Geometry { west, east, .. } = self.geometry;
+        // A lattice of a whole turn leaves a gap of one cell at its own seam.
+        let cells = if self.geometry.columns_in_a_turn().is_some() { 1.0 } else { EDGE_ALLOWANCE };
+        let (lon, allowance) = (self.geometry.wrap(lon), cells * self.geometry.lon_step());
+        (west - allowance..=east + allowance).contains(&lon).then_some(lon)
     }
 
     /// Bilinear, at a point that [`nodes_covered`] admits.
@@ -102,7 +97,7 @@ impl Lattice {
     }
 
     /// Replaces the uplift by a cosine hump around the reference point, scaled by its energy.
-    fn make_round(&mut self, plane: &Plane) {
+    pub(super) fn make_round(&mut self, plane: &Plane) {
         const EQUATORIAL_RADIUS: f64 = 6_378_137.0;
         let geometry = self.geometry;
         let (dx, dy) = geometry.spacing();
@@ -129,7 +124,7 @@ impl Lattice {
 }
 
 /// Whole degrees around all the planes, in cells of the sea's size.
-fn surrounding(planes: &[Plane], sea: Geometry) -> Geometry {
+pub(super) fn surrounding(planes: &[Plane], sea: Geometry) -> Geometry {
     let axis = |coordinate: fn((f64, f64)) -> f64, step: f64| {
         let values = || planes.iter().flat_map(Plane::surroundings).map(coordinate);
         let first = values().fold(f64::INFINITY, f64::min).floor();
@@ -143,17 +138,21 @@ fn surrounding(planes: &[Plane], sea: Geometry) -> Geometry {
 }
 
 /// The sea's nodes that lie in the lattice's closed rectangle. It is an error if there are none.
-pub(super) fn nodes_covered(lattice: Geometry, sea: Geometry) -> Result<Window> {
+/// In a periodic sea they are whole rows, as the lattice may lie across the seam.
+pub(super) fn nodes_covered(lattice: Geometry, sea: &Sea) -> Result<Window> {
+    let (is_periodic, sea) = (sea.is_periodic(), sea.geometry);
     let axis = |low: f64, high: f64, cell: f64, origin: f64, step: f64| -> Range<usize> {
         let first = ((low - EDGE_ALLOWANCE * cell - origin) / step).ceil();
         first as usize..(((high + EDGE_ALLOWANCE * cell - origin) / step).floor() + 1.0) as usize
     };
     let columns = axis(lattice.west, lattice.east, lattice.lon_step(), sea.west, sea.lon_step());
+    let columns = if is_periodic { 0..sea.nx } else { columns };
     let rows = axis(lattice.south, lattice.north, lattice.lat_step(), sea.south, sea.lat_step());
     let window = Window::new(columns, rows).intersection(sea.whole());
     require_data!(
         !window.is_empty(),
-        "Zero initial displacement: the source ({lattice}) is outside the grid ({sea})"
+        "Zero initial displacement: the source ({lattice}) is outside the grid ({sea}){}",
+        sea.swap_hint((lattice.west + lattice.east) / 2.0, (lattice.south + lattice.north) / 2.0)
     );
     Ok(window)
 }

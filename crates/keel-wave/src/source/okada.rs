@@ -137,12 +137,12 @@ fn between((x1, y1): (f64, f64), (x2, y2): (f64, f64)) -> f64 {
 }
 
 #[inline(always)]
-fn snap(length: f64) -> f64 {
+pub(super) fn snap(length: f64) -> f64 {
     if length.abs() < TINY { 0.0 } else { length }
 }
 
 #[inline(always)]
-fn plausible(uplift: f64) -> f64 {
+pub(super) fn plausible(uplift: f64) -> f64 {
     if uplift.abs() <= IMPLAUSIBLE { uplift } else { 0.0 }
 }
 

@@ -13,6 +13,7 @@ use rayon::ThreadPool;
 use rayon::prelude::*;
 
 use self::sweep::{Ring, Sweep};
+use super::gpu::Batch;
 use super::samples::SampledNode;
 use super::scheme::Scheme;
 use super::state::{Addresses, State};
@@ -78,7 +79,7 @@ impl Cpu {
             tiling,
             sampled: sampled.to_vec(),
             activities,
-            report: Report { reach: model.displacement.reach, blown_up: false, node_steps: 0 },
+            report: Report { reach: model.first_reach(), blown_up: false, node_steps: 0 },
         };
         Self { depth: tiling.depth, tiles: Arc::new(Mutex::new(tiles)) }
     }
@@ -89,7 +90,7 @@ impl Backend for Cpu {
         self.depth
     }
 
-    fn queue(&mut self, stream: &Stream, state: &mut State, pass: Pass) -> Result<()> {
+    fn queue(&mut self, stream: &Stream, state: &mut State, pass: Pass, _: &mut Batch) -> Result<()> {
         let (tiles, fields, stride) =
             (self.tiles.clone(), state.addresses(pass.first_sample), state.stride);
         stream.run_on_cpu("wave.pass", move || tiles.lock().run(fields, stride, pass))
