@@ -144,7 +144,9 @@ impl Device {
 
     /// Waits for the work on every stream of this device that Keel knows.
     pub fn synchronize(&self) -> Result<()> {
-        self.timelines().all().iter().try_for_each(|timeline| timeline.drain())
+        let timelines = self.timelines().all();
+        timelines.iter().try_for_each(|timeline| timeline.drain())?;
+        timelines.iter().try_for_each(|timeline| timeline.faults.take())
     }
 
     fn new(backend: Backend) -> Self {

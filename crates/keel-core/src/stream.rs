@@ -127,9 +127,10 @@ impl Stream {
         previous
     }
 
-    /// Waits for the work queued so far.
+    /// Waits for the work queued so far, and reports a bad index that it met.
     pub fn synchronize(&self) -> Result<()> {
-        self.timeline.synchronize()
+        self.timeline.synchronize()?;
+        self.timeline.faults.take()
     }
 
     /// Whether the work queued so far has finished. Does not wait.

@@ -14,6 +14,7 @@ use crate::cpu::hostile::Scheduler;
 use crate::cuda::driver::is_ready;
 use crate::cuda::{Gpu, Handle, cu, sys};
 use crate::device::Backend;
+use crate::fault::Faults;
 use crate::{Event, Result};
 
 /// `CU_STREAM_LEGACY`, which waits for every thread's per-thread stream, and they for it.
@@ -38,6 +39,7 @@ pub(crate) enum Queue {
 
 pub(crate) struct Timeline {
     pub queue: Queue,
+    pub faults: Faults,
     submitted: AtomicU64,
     finished: AtomicU64,
     /// The caller has the CUDA handle, and may have queued work that was not counted.
@@ -94,6 +96,7 @@ impl Timeline {
     fn new(queue: Queue) -> Arc<Self> {
         Arc::new(Self {
             queue,
+            faults: Faults::default(),
             submitted: AtomicU64::new(0),
             finished: AtomicU64::new(0),
             exposed: AtomicBool::new(false),

@@ -1,5 +1,6 @@
 //! The CUDA backend, on the driver API that cudarc opens at run time.
 
+pub(crate) mod blas;
 pub(crate) mod context;
 pub(crate) mod driver;
 pub(crate) mod kernel;

@@ -1,0 +1,5 @@
+//! Compiles the matrix kernels.
+
+fn main() {
+    keel_build::compile_kernels("matrix");
+}

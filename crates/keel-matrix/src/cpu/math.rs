@@ -1,0 +1,221 @@
+//! Elementary functions without branches or calls, so that they run in SIMD lanes. They are
+//! within 3 units in the last place, and give the same bits on every processor.
+
+use crate::Real;
+
+/// The arithmetic of `f32` and `f64`.
+pub(crate) trait Float: Real + num_traits::Float + Default {
+    /// Terms of Taylor's series that `exp` and `ln` need at this precision.
+    const TERMS: (usize, usize);
+    /// Beyond this, `exp` is 0 or infinite.
+    const EXP_RANGE: f64;
+    /// Adding it rounds to a whole number, which the low bits then hold.
+    const ROUNDER: f64;
+
+    /// The whole number `n` in `n + ROUNDER`.
+    fn rounded(self) -> i32;
+    /// For an exponent in the normal range.
+    fn two_to(exponent: i32) -> Self;
+    /// For a positive normal number, `(m, e)` with `self = m * 2^e` and `m` from √½ to √2.
+    fn split(self) -> (Self, i32);
+    fn of_integer(number: i32) -> Self;
+}
+
+macro_rules! float {
+    ($type:ident, $bits:ty, $signed:ty, $terms:expr, $range:literal) => {
+        impl Float for $type {
+            const TERMS: (usize, usize) = $terms;
+            const EXP_RANGE: f64 = $range;
+            const ROUNDER: f64 = (3u64 << ($type::MANTISSA_DIGITS - 2)) as f64;
+
+            #[inline(always)]
+            fn rounded(self) -> i32 {
+                self.to_bits().wrapping_sub((Self::ROUNDER as Self).to_bits()) as i32
+            }
+
+            #[inline(always)]
+            fn two_to(exponent: i32) -> Self {
+                let biased = exponent.wrapping_add(Self::MAX_EXP - 1) as $bits;
+                Self::from_bits(biased << (Self::MANTISSA_DIGITS - 1))
+            }
+
+            #[inline(always)]
+            fn split(self) -> (Self, i32) {
+                let shift = Self::MANTISSA_DIGITS - 1;
+                let above = self.to_bits().wrapping_sub(std::$type::consts::FRAC_1_SQRT_2.to_bits());
+                let mantissa = self.to_bits().wrapping_sub(above >> shift << shift);
+                (Self::from_bits(mantissa), (above as $signed >> shift) as i32)
+            }
+
+            #[inline(always)]
+            fn of_integer(number: i32) -> Self {
+                number as Self
+            }
+        }
+    };
+}
+
+float!(f32, u32, i32, (7, 4), 110.0);
+float!(f64, u64, i64, (13, 10), 750.0);
+
+#[inline(always)]
+pub(crate) fn flag<T: Float>(condition: bool) -> T {
+    if condition { T::one() } else { T::zero() }
+}
+
+#[inline(always)]
+pub(crate) fn sign<T: Float>(x: T) -> T {
+    flag::<T>(x > T::zero()) - flag(x < T::zero())
+}
+
+/// NaN stays.
+#[inline(always)]
+pub(crate) fn at_least<T: Float>(x: T, bound: T) -> T {
+    if x < bound { bound } else { x }
+}
+
+/// NaN stays.
+#[inline(always)]
+pub(crate) fn at_most<T: Float>(x: T, bound: T) -> T {
+    if x > bound { bound } else { x }
+}
+
+/// NaN if either is.
+#[inline(always)]
+pub(crate) fn max<T: Float>(x: T, y: T) -> T {
+    if (x > y) | x.is_nan() { x } else { y }
+}
+
+/// NaN if either is.
+#[inline(always)]
+pub(crate) fn min<T: Float>(x: T, y: T) -> T {
+    if (x < y) | x.is_nan() { x } else { y }
+}
+
+#[inline(always)]
+pub(crate) fn exp<T: Float>(x: T) -> T {
+    let range = T::narrow(T::EXP_RANGE);
+    let (exponent, excess) = reduce(at_most(at_least(x, -range), range));
+    // Two factors, since 2^exponent itself may be out of range.
+    let half = exponent >> 1;
+    (excess + T::one()) * T::two_to(half) * T::two_to(exponent - half)
+}
+
+#[inline(always)]
+pub(crate) fn tanh<T: Float>(x: T) -> T {
+    let two = T::narrow(2.0);
+    let (exponent, excess) = reduce(two * at_most(x.abs(), T::narrow(20.0)));
+    let scale = T::two_to(exponent);
+    let exp_minus_one = scale.mul_add(excess, scale - T::one());
+    (exp_minus_one / (exp_minus_one + two)).copysign(x)
+}
+
+#[inline(always)]
+pub(crate) fn ln<T: Float>(x: T) -> T {
+    const ODD_RECIPROCALS: [f64; 10] = {
+        let (mut table, mut n) = ([0.0; 10], 0);
+        while n < table.len() {
+            table[n] = 2.0 / (2 * n + 3) as f64;
+            n += 1;
+        }
+        table
+    };
+    let subnormal = x < T::min_positive_value();
+    let (mantissa, exponent) = if subnormal { x * T::two_to(54) } else { x }.split();
+    let exponent = T::of_integer(exponent) - if subnormal { T::narrow(54.0) } else { T::zero() };
+    // ln(1 + f) = 2 atanh(s) = f - s (f - 2s²/3 - 2s⁴/5 - ...)
+    let f = mantissa - T::one();
+    let s = f / (f + T::narrow(2.0));
+    let series = s * s * polynomial(s * s, &ODD_RECIPROCALS[..T::TERMS.1]);
+    let (high, low) = ln_2::<T>();
+    let result = exponent.mul_add(high, exponent.mul_add(low, s.mul_add(series - f, f)));
+    let otherwise = if x < T::zero() { T::nan() } else { x };
+    let otherwise = if x == T::zero() { T::neg_infinity() } else { otherwise };
+    if (x > T::zero()) & (x < T::infinity()) { result } else { otherwise }
+}
+
+/// ln(1 + e^x).
+#[inline(always)]
+pub(crate) fn softplus<T: Float>(x: T) -> T {
+    let small = exp(-x.abs());
+    let sum = T::one() + small;
+    // The second term restores what rounding the sum lost.
+    at_least(x, T::zero()) + (ln(sum) + (small - (sum - T::one())) / sum)
+}
+
+/// `(n, q)` with e^x = 2^n (1 + q).
+#[inline(always)]
+fn reduce<T: Float>(x: T) -> (i32, T) {
+    const FACTORIAL_RECIPROCALS: [f64; 12] = {
+        let (mut table, mut n, mut factorial) = ([0.0; 12], 0, 1.0);
+        while n < table.len() {
+            factorial *= (n + 2) as f64;
+            table[n] = 1.0 / factorial;
+            n += 1;
+        }
+        table
+    };
+    let rounder = T::narrow(T::ROUNDER);
+    let shifted = x.mul_add(T::narrow(std::f64::consts::LOG2_E), rounder);
+    let (whole, (high, low)) = (shifted - rounder, ln_2::<T>());
+    let rest = whole.mul_add(-low, whole.mul_add(-high, x));
+    let series = polynomial(rest, &FACTORIAL_RECIPROCALS[..T::TERMS.0 - 1]);
+    (shifted.rounded(), (rest * rest).mul_add(series, rest))
+}
+
+/// ln 2 as the nearest number and what it lacks.
+#[inline(always)]
+fn ln_2<T: Float>() -> (T, T) {
+    const BEYOND_F64: f64 = 2.319_046_813_846_299_6e-17;
+    let high = T::narrow(std::f64::consts::LN_2);
+    (high, T::narrow(std::f64::consts::LN_2 - high.widen() + BEYOND_F64))
+}
+
+/// The lowest power comes first.
+#[inline(always)]
+fn polynomial<T: Float>(x: T, coefficients: &[f64]) -> T {
+    let mut power = coefficients.len() - 1;
+    let mut sum = T::narrow(coefficients[power]);
+    while power > 0 {
+        power -= 1;
+        sum = sum.mul_add(x, T::narrow(coefficients[power]));
+    }
+    sum
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    fn check<T: Float>(x: T) {
+        let wide = x.widen();
+        let exact_softplus = wide.max(0.0) + (-wide.abs()).exp().ln_1p();
+        let exact_softplus = if wide.is_nan() { wide } else { exact_softplus };
+        for (name, ours, exact) in [
+            ("exp", exp(x), wide.exp()),
+            ("ln", ln(x), wide.ln()),
+            ("tanh", tanh(x), wide.tanh()),
+            ("softplus", softplus(x), exact_softplus),
+        ] {
+            let exact = T::narrow(exact);
+            let unit = exact.abs().max(T::min_positive_value()) * T::epsilon();
+            let close = exact.is_finite() && (ours - exact).abs() <= T::narrow(3.0) * unit;
+            let same = ours == exact || (ours.is_nan() && exact.is_nan());
+            assert!(close || same, "{name}({x:?}) = {ours:?}, not {exact:?}");
+        }
+    }
+
+    #[test]
+    fn agree_with_the_system_library_over_every_range() {
+        let mut random = fastrand::Rng::with_seed(1);
+        let ordinary = (0..200_000).map(|n| (random.f64() - 0.5) * [4.0, 220.0, 1600.0][n % 3]);
+        for x in ordinary.chain([0.0, -0.0, 1.0, f64::INFINITY, f64::NEG_INFINITY, f64::NAN]) {
+            check(x);
+            check(x as f32);
+        }
+        for _ in 0..200_000 {
+            check(f32::from_bits(random.u32(..)));
+            check(f64::from_bits(random.u64(..)));
+        }
+    }
+}

@@ -1,0 +1,132 @@
+//! What the families' launches share. packs.cuh is the other side of this file.
+
+use keel_core::{Launch, Module, Result, Stream, require};
+
+use crate::Kind;
+use crate::operand::Rows;
+
+/// Threads in a block, unless a kernel says otherwise.
+pub(crate) const THREADS: usize = 256;
+
+/// The names of a kernel for `f32` and `f64`, for [`Kind::pick`].
+macro_rules! typed {
+    ($($part:literal),+) => {
+        [concat!($($part),+, "_f32"), concat!($($part),+, "_f64")]
+    };
+}
+pub(crate) use typed;
+
+/// A number that a kernel divides by with a multiplication.
+#[derive(Clone, Copy, Debug)]
+#[repr(C)]
+pub(crate) struct Divisor {
+    pub value: usize,
+    reciprocal: u64,
+}
+
+/// How rows are cut into 16-byte packs.
+#[derive(Clone, Copy, Debug)]
+#[repr(C)]
+pub(crate) struct Packing {
+    pub per_row: Divisor,
+    cols: usize,
+    lead_mask: usize,
+}
+
+/// The blocks of a launch.
+#[derive(Clone, Copy, Debug)]
+pub(crate) struct Grid {
+    pub blocks: [usize; 2],
+    pub threads: [usize; 2],
+    pub shared_bytes: usize,
+}
+
+impl Divisor {
+    pub(crate) fn new(value: usize) -> Self {
+        let value = value.max(1);
+        Self { value, reciprocal: u64::MAX / value as u64 }
+    }
+}
+
+impl Packing {
+    /// Packs that are aligned in `rows`; `None` stands for rows that may start anywhere.
+    pub(crate) fn aligned(kind: Kind, rows: Option<Rows>, cols: usize) -> Self {
+        let lanes = kind.lanes();
+        let lead = match rows {
+            Some(rows) if rows.stride.is_multiple_of(lanes) => rows.start / kind.size() % lanes,
+            _ => lanes - 1,
+        };
+        // In a short row, a further pack would cost more than unaligned accesses do.
+        if cols < 16 * lanes && (cols + lead).div_ceil(lanes) > cols.div_ceil(lanes) {
+            return Self::unaligned(kind, cols);
+        }
+        Self { per_row: Divisor::new((cols + lead).div_ceil(lanes)), cols, lead_mask: lanes - 1 }
+    }
+
+    /// Packs that start where each row does.
+    pub(crate) fn unaligned(kind: Kind, cols: usize) -> Self {
+        Self { per_row: Divisor::new(cols.div_ceil(kind.lanes())), cols, lead_mask: 0 }
+    }
+
+    /// The same for threads that take `packs` each.
+    pub(crate) fn shared_out(self, packs: usize) -> Self {
+        let threads = self.per_row.value.div_ceil(packs);
+        // In a long row, each of a thread's packs should keep the first one's alignment.
+        let threads = if threads >= THREADS { threads.next_multiple_of(8) } else { threads };
+        Self { per_row: Divisor::new(threads), ..self }
+    }
+}
+
+impl Grid {
+    /// At least this many threads in a line.
+    pub(crate) fn of_threads(count: usize) -> Self {
+        Self::of_blocks(count.div_ceil(THREADS))
+    }
+
+    pub(crate) fn of_blocks(count: usize) -> Self {
+        Self { blocks: [count, 1], threads: [THREADS, 1], shared_bytes: 0 }
+    }
+
+    /// `count` groups of `size` threads, several to a block if they are small.
+    pub(crate) fn of_groups(count: usize, size: usize) -> Self {
+        let per_block = (THREADS / size).max(1);
+        Self { threads: [size, per_block], ..Self::of_blocks(count.div_ceil(per_block)) }
+    }
+}
+
+/// Threads that `merge_across` can combine, at least `wanted` of them.
+pub(crate) fn group_size(wanted: usize) -> usize {
+    if wanted <= 32 { wanted.next_power_of_two() } else { wanted.next_multiple_of(32) }
+}
+
+pub(crate) fn multiprocessors(stream: &Stream) -> usize {
+    stream.device().gpu_info().map_or(1, |gpu| gpu.multiprocessors as usize)
+}
+
+pub(crate) fn tune(name: &'static str, default: usize) -> usize { //TUNE
+    static ALL: std::sync::OnceLock<Vec<(String, usize)>> = std::sync::OnceLock::new(); //TUNE
+    let all = ALL.get_or_init(|| std::env::vars().filter_map(|(k, v)| Some((k.strip_prefix("T_")?.to_owned(), v.parse().ok()?))).collect()); //TUNE
+    all.iter().find(|(k, _)| k == name).map_or(default, |(_, v)| *v) //TUNE
+} //TUNE
+
+/// # Safety
+/// As for [`Stream::launch`].
+pub(crate) unsafe fn launch<Args>(
+    stream: &Stream,
+    name: &'static str,
+    (module, kernel): (&Module, &str),
+    grid: Grid,
+    args: &Args,
+) -> Result<()> {
+    let Grid { blocks, threads, shared_bytes } = grid;
+    require!(blocks[0] <= i32::MAX as usize, "the matrix is too large for one launch");
+    let kernel = module.kernel(stream.device(), kernel)?;
+    if shared_bytes > 48 << 10 {
+        // Always the same limit, since another thread may be about to launch this kernel.
+        let gpu = stream.device().gpu_info();
+        kernel.allow_shared_bytes(gpu.map_or(0, |gpu| gpu.shared_bytes_per_block))?;
+    }
+    let [grid, block] = [blocks, threads].map(|[x, y]| [x as u32, y as u32, 1]);
+    // SAFETY: the caller's promise; every matrix kernel starts by awaiting its predecessor.
+    unsafe { stream.launch(name, kernel, Launch { grid, block, shared_bytes, start_early: tune("EARLY", 1) == 1 }, args) }
+}

@@ -1,0 +1,110 @@
+//! The text forms: numbers between square brackets.
+
+use keel_core::Result;
+
+use super::{Matrix, Object, Source, invalid, reserve};
+use crate::{Element, Kind};
+
+/// No number needs as many characters, not even the largest `f64` written out.
+const LONGEST_NUMBER: usize = 1100;
+
+pub(super) fn read<T: Element>(input: &mut Source<'_>, object: Object) -> Result<Matrix<T>> {
+    open_bracket(input)?;
+    let mut matrix = Matrix { rows: 0, cols: 0, values: Vec::new() };
+    // Kaldi lets only an integer array run over several lines.
+    let ends_row = |byte| matches!(byte, b'\n' | b';') && T::KIND != Kind::I32;
+    let mut word = Vec::new();
+    loop {
+        input.skip_while(|byte| byte.is_ascii_whitespace() && !ends_row(byte))?;
+        let in_row = matrix.values.len() - matrix.rows * matrix.cols;
+        let Some(mark) = input.next_if(|byte| byte == b']' || ends_row(byte))? else {
+            let place = |text| invalid(format!("row {}, column {}: {text}", matrix.rows + 1, in_row + 1));
+            let value = number(input, &mut word)?.map_err(place)?;
+            reserve(&mut matrix.values, 1)?;
+            matrix.values.push(value);
+            continue;
+        };
+        if object == Object::Vector && mark != b']' {
+            return Err(invalid("a vector must be on one line; is this a matrix?"));
+        } else if in_row > 0 && matrix.rows > 0 && in_row != matrix.cols {
+            let (row, cols) = (matrix.rows + 1, matrix.cols);
+            return Err(invalid(format!("row {row} has {in_row} values, but those before have {cols}")));
+        } else if in_row > 0 || object == Object::Vector {
+            (matrix.rows, matrix.cols) = (matrix.rows + 1, in_row);
+        }
+        if mark == b']' {
+            input.next_if(|byte| byte == b'\r')?;
+            input.next_if(|byte| byte == b'\n')?;
+            return Ok(matrix);
+        }
+    }
+}
+
+pub(super) fn write<T: Element>(bytes: &mut Vec<u8>, lines: &[&[T]], object: Object, digits: usize) {
+    bytes.extend(if T::KIND == Kind::I32 { &b"["[..] } else { b" [" });
+    for line in lines {
+        bytes.extend(if object == Object::Matrix { &b"\n  "[..] } else { b" " });
+        for value in line.iter().map(|value| value.widen()) {
+            bytes.extend(general_format(value, if T::KIND == Kind::I32 { 10 } else { digits }).bytes());
+            bytes.push(b' ');
+        }
+    }
+    bytes.extend(if lines.is_empty() { &b" ]\n"[..] } else { b"]\n" });
+}
+
+fn open_bracket(input: &mut Source<'_>) -> Result<()> {
+    // Editors on Windows start a UTF-8 file with this mark.
+    for expected in "\u{feff}".bytes() {
+        input.next_if(|byte| byte == expected)?;
+    }
+    input.skip_while(|byte| byte.is_ascii_whitespace())?;
+    match input.next_if(|_| true)? {
+        Some(b'[') => Ok(()),
+        Some(0xfe | 0xff) => Err(invalid("the text seems to be UTF-16; save it as UTF-8")),
+        Some(other) => Err(invalid(format!(
+            "expected `[` or a binary object, but found `{}`; an archive's key must be read first",
+            other.escape_ascii()
+        ))),
+        None => Err(invalid("the input is only white space")),
+    }
+}
+
+/// The inner error says what is wrong with the text.
+fn number<T: Element>(input: &mut Source<'_>, word: &mut Vec<u8>) -> Result<Result<T, String>> {
+    word.clear();
+    let belongs = |byte: u8| !byte.is_ascii_whitespace() && byte != b']' && byte != b';';
+    while word.len() < LONGEST_NUMBER && let Some(byte) = input.next_if(belongs)? {
+        word.push(byte);
+    }
+    if input.peek()?.is_none() {
+        return Ok(Err("the input ends before the closing `]`".into()));
+    }
+    let text = std::str::from_utf8(word).ok().filter(|text| text.len() < LONGEST_NUMBER).unwrap_or("?");
+    let value = match T::KIND {
+        Kind::I32 => text.parse::<i32>().ok().map(f64::from),
+        Kind::F32 => text.parse::<f32>().ok().map(f64::from),
+        Kind::F64 => text.parse().ok(),
+    };
+    let overflows = |value: &f64| value.is_infinite() && text.bytes().any(|byte| byte.is_ascii_digit());
+    Ok(value.filter(|value| !overflows(value)).map(T::narrow).ok_or_else(|| {
+        let shown = word[..word.len().min(40)].escape_ascii();
+        format!("`{shown}` is not a number that fits {:?}", T::KIND)
+    }))
+}
+
+/// As C's `%.*g`, whatever the locale.
+fn general_format(value: f64, digits: usize) -> String {
+    let scientific = format!("{value:.*e}", digits - 1);
+    let Some((mantissa, exponent)) = scientific.split_once('e') else {
+        return scientific.to_lowercase();
+    };
+    let exponent: i32 = exponent.parse().expect("Rust wrote the exponent");
+    let trim = |text: &str| match text.contains('.') {
+        true => text.trim_end_matches('0').trim_end_matches('.').to_owned(),
+        false => text.to_owned(),
+    };
+    match (-4..digits as i32).contains(&exponent) {
+        true => trim(&format!("{value:.*}", (digits as i32 - 1 - exponent) as usize)),
+        false => format!("{}e{exponent:+03}", trim(mantissa)),
+    }
+}

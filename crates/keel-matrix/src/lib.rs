@@ -1,0 +1,57 @@
+//! Matrix operations on [`keel_core`]'s views, alike on the CPU and on GPUs.
+//!
+//! | Family | Calls |
+//! |---|---|
+//! | Element-wise, with broadcast | [`map`] |
+//! | Reductions | [`reduce`], [`reduce_to_host`], [`find_row_peaks`] |
+//! | Softmax and other functions of a row | [`map_rows`] |
+//! | By index | [`gather`], [`scatter`], [`gather_from_addresses`], [`scatter_to_addresses`] |
+//! | Layout and type | [`transpose`], [`set_triangle`], [`convert`] |
+//! | Products | [`multiply`] |
+//! | Random numbers | [`Random`] |
+//! | Exchange | [`kaldi`], [`dlpack`] |
+//!
+//! A vector is a matrix of one row or one column. Every call checks shapes, devices and overlap
+//! before it queues anything, and writes nothing outside its target.
+//!
+//! ```
+//! use keel_core::{Buffer, Device};
+//! use keel_matrix::{Function, Input, Reduction, map, reduce_to_host};
+//!
+//! let stream = Device::default_device()?.current_stream();
+//! let mut matrix = Buffer::<f32>::pitched(&stream, 2, 3)?;
+//! let row = Buffer::from_slice(&stream, &[1.0, 2.0, 3.0])?;
+//! // matrix = 2 * row + 1 * matrix, in every row.
+//! let inputs = [row.view().into(), Input::Target];
+//! map(&stream, matrix.view_mut(), Function::AddScaled, &inputs, &[2.0, 1.0])?;
+//! assert_eq!(reduce_to_host(&stream, Reduction::Sum, &[matrix.view()])?, 24.0);
+//! # Ok::<(), keel_core::Error>(())
+//! ```
+
+mod convert;
+mod cpu;
+pub mod dlpack;
+mod element;
+mod gpu;
+mod indexed;
+pub mod kaldi;
+mod map;
+mod operand;
+mod product;
+mod random;
+mod reduce;
+mod rowwise;
+mod transpose;
+
+pub use convert::convert;
+pub use element::{Element, Kind, Real};
+pub use indexed::{
+    Indices, Outside, Select, Update, gather, gather_from_addresses, scatter, scatter_to_addresses,
+};
+pub use map::{Function, map};
+pub use operand::{Blend, Input};
+pub use product::{Factor, Precision, multiply};
+pub use random::{Distribution, Random};
+pub use reduce::{Reduction, find_row_peaks, reduce, reduce_to_host};
+pub use rowwise::{RowFunction, map_rows};
+pub use transpose::{Triangle, set_triangle, transpose};

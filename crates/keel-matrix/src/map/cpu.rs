@@ -1,0 +1,53 @@
+//! Element-wise functions on the CPU.
+
+use std::ops::Range;
+
+use keel_core::{Result, Stream};
+
+use super::{Function, Job};
+use crate::cpu::lanes::{Repeated, Run, transform};
+use crate::cpu::math::Float;
+use crate::cpu::{self, piece_of_rows, simd};
+use crate::Kind;
+
+/// Applies one function to some rows and columns of a job.
+pub(super) type Body = fn(&Job, Range<usize>, Range<usize>);
+
+pub(super) fn run(stream: &Stream, kind: Kind, function: Function, job: Job) -> Result<()> {
+    let body = kind.pick([function.body::<f32>(), function.body::<f64>()]);
+    let weight = kind.size() * (function.inputs() + function.cost());
+    cpu::run(stream, function.label(), (job.rows * job.cols).saturating_mul(weight), move |workers| {
+        let tile = piece_of_rows(job.cols);
+        workers.for_each_tile((job.rows, job.cols), tile, &|rows, columns| body(&job, rows, columns));
+    })
+}
+
+/// # Safety
+/// The job's operands hold `T`s, and no other thread touches this part of the target.
+#[inline(always)]
+pub(super) unsafe fn apply<T: Float, const N: usize>(
+    job: &Job,
+    rows: Range<usize>,
+    columns: Range<usize>,
+    formula: impl Fn([T; N]) -> T + Copy,
+) {
+    simd!({
+        // A copy, which stores to the target cannot be suspected of changing.
+        let (job, formula, columns) = (*job, formula, columns.clone());
+        let mut backing = [Repeated::<T>::default(); N];
+        for row in rows {
+            let mut runs = [Run::new(std::ptr::null()); N];
+            for (nth, backing) in backing.iter_mut().enumerate() {
+                let input = job.inputs[nth];
+                runs[nth] = match (input.rows.start, input.step) {
+                    (0, _) => Run::repeating(T::zero(), backing),
+                    // SAFETY: a broadcast input has this row's element.
+                    (_, 0) => Run::repeating(unsafe { *input.rows.at(row, 0) }, backing),
+                    _ => Run::new(input.rows.at(row, columns.start)),
+                };
+            }
+            // SAFETY: the caller's promise; each input is the target or apart from it.
+            unsafe { transform(job.target.at(row, columns.start), runs, columns.len(), formula) };
+        }
+    })
+}

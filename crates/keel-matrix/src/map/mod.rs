@@ -1,0 +1,126 @@
+//! Element-wise functions, with inputs broadcast along rows or columns.
+
+mod cpu;
+mod function;
+
+pub use function::Function;
+use keel_core::{Module, Result, Stream, ViewMut, require};
+
+use crate::gpu::{self, Grid, Packing, typed};
+use crate::operand::{Rows, Shape};
+use crate::{Input, Kind, Real};
+
+static KERNELS: Module = keel_core::module!("map");
+
+/// A checked call as plain data. With `Source` and `Args` it mirrors `MapArgs` in map.cu.
+#[derive(Clone, Copy)]
+#[repr(C)]
+struct Job {
+    target: Rows,
+    inputs: [Source; 4],
+    rows: usize,
+    cols: usize,
+    scalars: [f64; 2],
+}
+
+/// A stride of 0 repeats a row, and a step of 0 a column. An absent input is all zeros.
+#[derive(Clone, Copy, Default)]
+#[repr(C)]
+struct Source {
+    rows: Rows,
+    step: usize,
+}
+
+#[repr(C)]
+struct Args {
+    job: Job,
+    function: i64,
+    packing: Packing,
+}
+
+/// Sets each element of `target` to `function` of the inputs' elements and the scalars.
+///
+/// An input has the target's shape, or one row that serves every row, or one column that serves
+/// every column, or one element.
+pub fn map<T: Real>(
+    stream: &Stream,
+    target: ViewMut<'_, T>,
+    function: Function,
+    inputs: &[Input<'_, T>],
+    scalars: &[f64],
+) -> Result<()> {
+    let (wanted, given) = ((function.inputs(), function.scalars()), (inputs.len(), scalars.len()));
+    crate::operand::check_counts(&function, wanted, given)?;
+    let target = target.view();
+    let (rows, cols) = target.shape();
+    let mut job = Job {
+        target: Rows::of(stream, target, "the target")?,
+        inputs: Default::default(),
+        rows,
+        cols,
+        scalars: [0, 1].map(|nth| scalars.get(nth).map_or(0.0, |x| T::narrow(*x).widen())),
+    };
+    for (source, input) in job.inputs.iter_mut().zip(inputs) {
+        let view = input.or_target(target);
+        let (height, width) = view.shape();
+        require!(
+            (height == rows || height == 1) && (width == cols || width == 1),
+            "an input of {} does not fit a target of {}",
+            Shape(view.shape()),
+            Shape(target.shape())
+        );
+        let Rows { start, stride } = Rows::same_or_apart(stream, view, target)?;
+        let stride = if height == 1 { 0 } else { stride };
+        *source = Source { rows: Rows { start, stride }, step: usize::from(width != 1) };
+    }
+    if target.is_empty() { Ok(()) } else { run(stream, T::KIND, function, job) }
+}
+
+fn run(stream: &Stream, kind: Kind, function: Function, mut job: Job) -> Result<()> {
+    let function = job.simplify(function);
+    job.flatten();
+    if !stream.device().is_gpu() {
+        return cpu::run(stream, kind, function, job);
+    }
+    let kernels = [typed!("map_1"), typed!("map_2"), typed!("map_3"), typed!("map_4")];
+    let packs = gpu::tune("MAP", 2); //TUNE
+    let kernels = match packs { 1 => [typed!("map_1_u1"), typed!("map_2_u1"), typed!("map_3_u1"), typed!("map_4_u1")], 4 => [typed!("map_1_u4"), typed!("map_2_u4"), typed!("map_3_u4"), typed!("map_4_u4")], _ => kernels }; //TUNE
+    let kernel = kind.pick(kernels[function.inputs() - 1]);
+    let packing = Packing::aligned(kind, Some(job.target), job.cols).shared_out(packs);
+    let grid = Grid::of_threads(job.rows * packing.per_row.value);
+    let args = Args { job, function: function as i64, packing };
+    // SAFETY: the operands were checked, and the kernel touches only their elements.
+    unsafe { gpu::launch(stream, function.label(), (&KERNELS, kernel), grid, &args) }
+}
+
+impl Job {
+    /// Drops an input that must not be read, and turns the common powers into cheap functions.
+    fn simplify(&mut self, function: Function) -> Function {
+        if function.accumulates() && self.scalars[1] == 0.0 {
+            self.inputs[function.inputs() - 1] = Source::default();
+        }
+        match (function, self.scalars[0]) {
+            (Function::Pow, 1.0) => Function::Copy,
+            (Function::Pow, -1.0) => Function::Reciprocal,
+            (Function::Pow, 0.5) => Function::Sqrt,
+            (Function::Pow, 2.0) => {
+                self.inputs[1] = self.inputs[0];
+                Function::Multiply
+            }
+            _ => function,
+        }
+    }
+
+    /// Treats operands without gaps as one long row.
+    fn flatten(&mut self) {
+        let cols = self.cols;
+        let continues = |input: &Source| match cols {
+            1 => input.rows.stride <= 1,
+            _ => input.rows.stride == cols * input.step,
+        };
+        if self.rows > 1 && self.target.stride == cols && self.inputs.iter().all(continues) {
+            self.inputs.iter_mut().for_each(|input| input.step = input.rows.stride.min(1));
+            (self.rows, self.cols) = (1, self.rows * cols);
+        }
+    }
+}

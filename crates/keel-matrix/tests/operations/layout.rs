@@ -1,0 +1,51 @@
+//! Transposes, triangles and conversions.
+
+use keel_core::Device;
+use keel_matrix::{Blend, Element, Kind, Real, Triangle, convert, set_triangle, transpose};
+
+use crate::harness::{Case, Expected, properties};
+
+properties!(transposes_swap_rows_and_columns: 200, triangles_leave_the_rest_alone: 60, conversions_round_as_rust_does: 100);
+keel_core::device_tests!(large_transposes_are_shared_out_rightly);
+
+fn transposes_swap_rows_and_columns<T: Real>(case: &mut Case) {
+    let (source, mut target) = (case.operand::<T>((case.shape.1, case.shape.0)), case.operand::<T>(case.shape));
+    let (alpha, beta) = if case.random.bool() { (1.0, 0.0) } else { (case.scalar(), case.scalar()) };
+    let expected = target.expect(|row, column| Expected::exactly(source.at(column, row)).blended(alpha, beta, target.at(row, column)));
+    transpose(&case.stream, target.view_mut(), source.view(), Blend::new(alpha, beta)).unwrap();
+    target.check(&case.stream, &expected, "transpose");
+}
+
+fn triangles_leave_the_rest_alone<T: Real>(case: &mut Case) {
+    let side = case.shape.1 % 400;
+    for triangle in Triangle::ALL.iter().copied() {
+        let mut matrix = case.operand::<T>(if triangle == Triangle::ZeroUpper { case.shape } else { (side, side) });
+        let expected = matrix.expect(|row, column| {
+            Expected::exactly(match triangle {
+                Triangle::UpperFromLower => matrix.at(row.max(column), row.min(column)),
+                Triangle::LowerFromUpper => matrix.at(row.min(column), row.max(column)),
+                _ if column > row => 0.0,
+                _ => matrix.at(row, column),
+            })
+        });
+        set_triangle(&case.stream, matrix.view_mut(), triangle).unwrap();
+        matrix.check(&case.stream, &expected, &format!("{triangle:?}"));
+    }
+}
+
+fn conversions_round_as_rust_does<T: Real>(case: &mut Case) {
+    fn check<To: Element, From: Element>(case: &mut Case) {
+        let (source, mut target) = (case.operand::<From>(case.shape), case.operand::<To>(case.shape));
+        let expected = target.expect(|row, column| Expected::exactly(source.at(row, column)));
+        convert(&case.stream, target.view_mut(), source.view()).unwrap();
+        target.check(&case.stream, &expected, "convert");
+    }
+    check::<T, i32>(case);
+    check::<i32, T>(case);
+    if T::KIND == Kind::F32 { check::<T, f64>(case) } else { check::<T, f32>(case) }
+}
+
+fn large_transposes_are_shared_out_rightly(device: &Device) {
+    transposes_swap_rows_and_columns::<f32>(&mut Case::new(device, (1500, 1601), 1));
+    transposes_swap_rows_and_columns::<f64>(&mut Case::new(device, (1601, 1500), 2));
+}
