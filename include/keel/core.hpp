@@ -245,8 +245,13 @@ public:
         keel::copy(view(), host_view(values.data(), 1, values.size()));
     }
 
+    /// Takes over a C handle whose elements are Ts.
+    explicit Buffer(keel_buffer* owned) : handle_(owned) {}
+
     View<T> view() { return whole(); }
     View<const T> view() const { return whole(); }
+    /// Gives the C handle up.
+    keel_buffer* release() noexcept { return handle_.release(); }
 
 private:
     using Element = detail::Element<T>;

@@ -16,4 +16,6 @@ set_target_properties(Keel::keel_static PROPERTIES
   INTERFACE_INCLUDE_DIRECTORIES "${_keel_prefix}/include"
   INTERFACE_LINK_LIBRARIES "pthread;dl;m")
 
+include("${CMAKE_CURRENT_LIST_DIR}/KeelCompat.cmake")
+
 unset(_keel_prefix)

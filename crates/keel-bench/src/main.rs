@@ -1,6 +1,7 @@
 //! Measures Keel beside its peers in one run. docs/performance.md gives the methods.
 
 mod bench;
+mod matrix;
 mod wave;
 
 use anyhow::Result;
@@ -11,5 +12,6 @@ use crate::bench::{Bench, Options};
 fn main() -> Result<()> {
     let mut bench = Bench::new(Options::parse());
     wave::run(&mut bench)?;
+    matrix::run(&mut bench)?;
     bench.finish()
 }

@@ -7,6 +7,7 @@
 
 mod device;
 mod ffi;
+mod matrix;
 mod memory;
 mod profile;
 mod status;
@@ -15,6 +16,7 @@ mod wave;
 mod wave_options;
 
 pub use device::*;
+pub use matrix::*;
 pub use memory::*;
 pub use profile::*;
 pub use status::*;

@@ -55,8 +55,8 @@ pub struct keel_view {
 
 /// The owner of pooled memory, whose address never changes.
 pub struct keel_buffer {
-    view: keel_view,
-    _memory: Box<dyn Send>,
+    pub(crate) view: keel_view,
+    pub(crate) _memory: Box<dyn Send>,
 }
 
 /// A pool's numbers. Sizes are in bytes and include rounding.

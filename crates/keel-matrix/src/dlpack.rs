@@ -73,7 +73,10 @@ pub fn export<T: Element>(buffer: Buffer<T>) -> NonNull<ManagedTensor> {
 ///
 /// # Safety
 /// The view's memory is writable, and stays valid until the deleter is called.
-pub unsafe fn export_view<T: Element>(view: View<'_, T>, owner: Box<dyn Send>) -> NonNull<ManagedTensor> {
+pub unsafe fn export_view<T: Element>(
+    view: View<'_, T>,
+    owner: Box<dyn Send>,
+) -> NonNull<ManagedTensor> {
     lend(describe(view), owner)
 }
 
@@ -101,7 +104,8 @@ fn describe<T: Element>(view: View<'_, T>) -> Box<Exported> {
         strides: ptr::null_mut(),
         byte_offset: 0,
     };
-    let (shape, strides) = (<[usize; 2]>::from(view.shape()).map(|n| n as i64), [view.stride() as i64, 1]);
+    let (shape, strides) =
+        (<[usize; 2]>::from(view.shape()).map(|n| n as i64), [view.stride() as i64, 1]);
     Box::new(Exported { tensor, shape, strides, _owner: Box::new(()) })
 }
 
@@ -120,7 +124,11 @@ fn lend(mut exported: Box<Exported>, owner: Box<dyn Send>) -> NonNull<ManagedTen
 impl DataType {
     fn of(kind: Kind) -> Self {
         let (integer, float) = (0, 2);
-        Self { code: if kind == Kind::I32 { integer } else { float }, bits: 8 * kind.size() as u8, lanes: 1 }
+        Self {
+            code: if kind == Kind::I32 { integer } else { float },
+            bits: 8 * kind.size() as u8,
+            lanes: 1,
+        }
     }
 }
 
@@ -146,11 +154,15 @@ impl Imported {
             ))
         })?;
         let dimensions = given.dimensions;
-        require!((0..=2).contains(&dimensions), "the tensor has {dimensions} dimensions, not up to 2");
+        require!(
+            (0..=2).contains(&dimensions),
+            "the tensor has {dimensions} dimensions, not up to 2"
+        );
         require!(dimensions == 0 || !given.shape.is_null(), "the tensor has no shape");
         let from_end = |array: *mut i64, nth: i32| {
             // SAFETY: the caller's promise that the array has an entry for each dimension.
-            (!array.is_null() && nth <= dimensions).then(|| unsafe { *array.add((dimensions - nth) as usize) })
+            (!array.is_null() && nth <= dimensions)
+                .then(|| unsafe { *array.add((dimensions - nth) as usize) })
         };
         let [cols, rows] = [1, 2].map(|nth| from_end(given.shape, nth).unwrap_or(1));
         require!(rows >= 0 && cols >= 0, "the tensor's shape is {rows} x {cols}");
@@ -166,17 +178,23 @@ impl Imported {
             (CUDA, Ok(ordinal)) => DeviceChoice::Gpu(ordinal),
             (other, _) => {
                 let id = given.device_id;
-                return Err(Error::InvalidArgument(format!("DLPack device ({other}, {id}) is no CPU or CUDA GPU")));
+                return Err(Error::InvalidArgument(format!(
+                    "DLPack device ({other}, {id}) is no CPU or CUDA GPU"
+                )));
             }
         };
-        Ok(Self {
-            device: Device::open(choice)?,
-            tensor,
-            kind,
-            start: given.data.wrapping_byte_add(given.byte_offset as usize),
-            shape: (rows as usize, cols as usize),
-            stride: stride as usize,
-        })
+        let start = given.data.wrapping_byte_add(given.byte_offset as usize);
+        let [rows, cols, stride] = [rows, cols, stride].map(|n| n as usize);
+        // SAFETY: the caller's promise; the view is only made for its checks.
+        unsafe {
+            match kind.size() {
+                4 => View::<u32>::from_raw(start.cast(), rows, cols, stride, Place::Host)
+                    .map(drop)?,
+                _ => View::<u64>::from_raw(start.cast(), rows, cols, stride, Place::Host)
+                    .map(drop)?,
+            }
+        }
+        Ok(Self { device: Device::open(choice)?, tensor, kind, start, shape: (rows, cols), stride })
     }
 
     /// The element type.

@@ -103,9 +103,14 @@ pub(crate) fn multiprocessors(stream: &Stream) -> usize {
     stream.device().gpu_info().map_or(1, |gpu| gpu.multiprocessors as usize)
 }
 
-pub(crate) fn tune(name: &'static str, default: usize) -> usize { //TUNE
+pub(crate) fn tune(name: &'static str, default: usize) -> usize {
+    //TUNE
     static ALL: std::sync::OnceLock<Vec<(String, usize)>> = std::sync::OnceLock::new(); //TUNE
-    let all = ALL.get_or_init(|| std::env::vars().filter_map(|(k, v)| Some((k.strip_prefix("T_")?.to_owned(), v.parse().ok()?))).collect()); //TUNE
+    let all = ALL.get_or_init(|| {
+        std::env::vars()
+            .filter_map(|(k, v)| Some((k.strip_prefix("T_")?.to_owned(), v.parse().ok()?)))
+            .collect()
+    }); //TUNE
     all.iter().find(|(k, _)| k == name).map_or(default, |(_, v)| *v) //TUNE
 } //TUNE
 
@@ -128,5 +133,12 @@ pub(crate) unsafe fn launch<Args>(
     }
     let [grid, block] = [blocks, threads].map(|[x, y]| [x as u32, y as u32, 1]);
     // SAFETY: the caller's promise; every matrix kernel starts by awaiting its predecessor.
-    unsafe { stream.launch(name, kernel, Launch { grid, block, shared_bytes, start_early: tune("EARLY", 1) == 1 }, args) }
+    unsafe {
+        stream.launch(
+            name,
+            kernel,
+            Launch { grid, block, shared_bytes, start_early: tune("EARLY", 1) == 1 },
+            args,
+        )
+    }
 }

@@ -133,7 +133,11 @@ pub(crate) fn check_counts(
 }
 
 /// Contiguous room for intermediate results. It may be dropped once the work on it is queued.
-pub(crate) fn scratch<T: Pod>(stream: &Stream, rows: usize, cols: usize) -> Result<(Buffer<T>, Rows)> {
+pub(crate) fn scratch<T: Pod>(
+    stream: &Stream,
+    rows: usize,
+    cols: usize,
+) -> Result<(Buffer<T>, Rows)> {
     // SAFETY: it stays within this crate, where each pass reads only what an earlier one wrote.
     let buffer = unsafe { Buffer::<T>::uninitialized(stream, rows, cols, cols)? };
     let start = buffer.view().as_ptr() as usize;

@@ -120,7 +120,8 @@ impl<'a, T: Real> Factor<'a, T> {
 
 impl Job {
     fn run_on_gpu(self, stream: &Stream, kind: Kind, precision: Precision) -> Result<()> {
-        let single = if precision == Precision::Tf32 { GemmPrecision::Tf32 } else { GemmPrecision::F32 };
+        let single =
+            if precision == Precision::Tf32 { GemmPrecision::Tf32 } else { GemmPrecision::F32 };
         // Read as column-major, each matrix is its transpose, so the factors change places.
         let [left, right, target] = self.operands.map(|rows| (rows.start, rows.stride));
         let gemm = Gemm {
@@ -149,11 +150,21 @@ impl Job {
             let Rows { start, stride } = self.operands[nth];
             let (down, across) = if self.transposed[nth] { (1, stride) } else { (stride, 1) };
             // SAFETY: the factor was checked, and is apart from the target.
-            unsafe { MatRef::from_raw_parts(start as *const T, rows, cols, down as isize, across as isize) }
+            unsafe {
+                MatRef::from_raw_parts(
+                    start as *const T,
+                    rows,
+                    cols,
+                    down as isize,
+                    across as isize,
+                )
+            }
         };
         let Rows { start, stride } = self.operands[2];
         // SAFETY: the target was checked, and its rows do not overlap.
-        let target = unsafe { MatMut::from_raw_parts_mut(start as *mut T, self.rows, self.cols, stride as isize, 1) };
+        let target = unsafe {
+            MatMut::from_raw_parts_mut(start as *mut T, self.rows, self.cols, stride as isize, 1)
+        };
         let accumulate = if self.blend.beta == 0.0 { Accum::Replace } else { Accum::Add };
         let (left, right) = (factor(0, self.rows, self.inner), factor(1, self.inner, self.cols));
         matmul(target, accumulate, left, right, T::narrow(self.blend.alpha), threads);

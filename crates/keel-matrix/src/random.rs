@@ -84,12 +84,16 @@ impl Job {
         if stream.device().is_gpu() {
             let grid = Grid::of_threads(self.rows * self.packing.per_row.value);
             // SAFETY: the target was checked, and the kernel writes only its elements.
-            return unsafe { gpu::launch(stream, "random", (&KERNELS, kind.pick(typed!("draw"))), grid, &self) };
+            return unsafe {
+                gpu::launch(stream, "random", (&KERNELS, kind.pick(typed!("draw"))), grid, &self)
+            };
         }
         let body = kind.pick([Self::apply::<f32>, Self::apply::<f64>]);
         cpu::run(stream, "random", self.rows * self.cols * kind.size() * 16, move |workers| {
             let tile = piece_of_rows(self.cols);
-            workers.for_each_tile((self.rows, self.cols), tile, &|rows, columns| body(self, rows, columns));
+            workers.for_each_tile((self.rows, self.cols), tile, &|rows, columns| {
+                body(self, rows, columns)
+            });
         })
     }
 
@@ -101,7 +105,8 @@ impl Job {
         simd!(for row in rows {
             for column in columns.clone().step_by(lanes * BATCH) {
                 let count = (columns.end - column).min(lanes * BATCH);
-                let first = position.wrapping_add((row * self.packing.per_row.value + column / lanes) as u64);
+                let first = position
+                    .wrapping_add((row * self.packing.per_row.value + column / lanes) as u64);
                 let drawn = &mut values[..count.next_multiple_of(lanes)];
                 for (nth, pack) in drawn.chunks_exact_mut(T::KIND.lanes()).enumerate() {
                     draw_uniform(pack, first.wrapping_add(nth as u64), seed);
@@ -110,7 +115,11 @@ impl Job {
                     make_normal(drawn);
                 }
                 // SAFETY: the target was checked, and tiles are disjoint.
-                unsafe { self.target.at::<T>(row, column).copy_from_nonoverlapping(values.as_ptr(), count) };
+                unsafe {
+                    self.target
+                        .at::<T>(row, column)
+                        .copy_from_nonoverlapping(values.as_ptr(), count)
+                };
             }
         })
     }
@@ -119,7 +128,10 @@ impl Job {
 /// Odd multiples of the type's smallest step below 1, so that neither 0 nor 1 can come up.
 #[inline(always)]
 fn draw_uniform<T: Float>(pack: &mut [T], counter: u64, seed: u64) {
-    let words = philox4x32_10([counter as u32, (counter >> 32) as u32, 0, 0], [seed as u32, (seed >> 32) as u32]);
+    let words = philox4x32_10(
+        [counter as u32, (counter >> 32) as u32, 0, 0],
+        [seed as u32, (seed >> 32) as u32],
+    );
     for (lane, value) in pack.iter_mut().enumerate() {
         *value = match T::KIND {
             Kind::F32 => T::of_integer((words[lane] >> 8 | 1) as i32) * T::two_to(-24),

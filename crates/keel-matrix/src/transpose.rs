@@ -77,7 +77,11 @@ pub fn transpose<T: Real>(
 }
 
 /// Rewrites one triangle of a matrix in place.
-pub fn set_triangle<T: Real>(stream: &Stream, matrix: ViewMut<'_, T>, triangle: Triangle) -> Result<()> {
+pub fn set_triangle<T: Real>(
+    stream: &Stream,
+    matrix: ViewMut<'_, T>,
+    triangle: Triangle,
+) -> Result<()> {
     let (rows, cols) = matrix.view().shape();
     let target = Rows::of(stream, matrix.view(), "the matrix")?;
     let (source, region) = match triangle {
@@ -101,23 +105,34 @@ impl Job {
         cpu::run(stream, "transpose", self.rows * self.cols * kind.size() * 6, move |workers| {
             let height = (cpu::PIECE / self.cols).next_multiple_of(BLOCK).max(256);
             let width = (cpu::PIECE / self.rows).next_multiple_of(BLOCK).max(256);
-            workers.for_each_tile((self.rows, self.cols), (height, width), &|rows, columns| body(self, rows, columns));
+            workers.for_each_tile((self.rows, self.cols), (height, width), &|rows, columns| {
+                body(self, rows, columns)
+            });
         })
     }
 
     fn run_on_gpu(self, stream: &Stream, kind: Kind) -> Result<()> {
-        let is_small = self.rows * self.cols < gpu::tune("TSMALL", 4) * 64 * 64 * multiprocessors(stream);
+        let is_small =
+            self.rows * self.cols < gpu::tune("TSMALL", 4) * 64 * 64 * multiprocessors(stream);
         let (kernels, height, width) = match (self.rows, self.cols) {
             (_, ..=16) => (typed!("transpose_tall"), 256, 8),
             (..=16, _) => (typed!("transpose_wide"), 8, 256),
             (rows, cols) if is_small || rows.min(cols) <= 32 => (typed!("transpose_small"), 32, 32),
             _ => (typed!("transpose_large"), 64, 64),
         };
-        let lead = |rows: Rows, length| if length < 256 { 0 } else { rows.start % 128 / kind.size() };
+        let lead =
+            |rows: Rows, length| if length < 256 { 0 } else { rows.start % 128 / kind.size() };
         let (row_lead, column_lead) = (lead(self.source, self.rows), lead(self.target, self.cols));
-        let (down, across) = ((self.rows + row_lead).div_ceil(height), (self.cols + column_lead).div_ceil(width));
+        let (down, across) =
+            ((self.rows + row_lead).div_ceil(height), (self.cols + column_lead).div_ceil(width));
         let swap = gpu::tune("SWAP", 0); //TUNE
-        let args = Args { job: self, row_lead, column_lead, tiles_across: Divisor::new(if swap == 1 { down } else { across }), swap };
+        let args = Args {
+            job: self,
+            row_lead,
+            column_lead,
+            tiles_across: Divisor::new(if swap == 1 { down } else { across }),
+            swap,
+        };
         let (kernel, grid) = ((&KERNELS, kind.pick(kernels)), Grid::of_blocks(down * across));
         // SAFETY: the operands were checked; a triangle is read only where it is not written.
         unsafe { gpu::launch(stream, "transpose", kernel, grid, &args) }
@@ -129,15 +144,23 @@ impl Job {
         // where it is not written.
         simd!(unsafe {
             let put = |target: *mut T, value: T| {
-                *target = if beta.is_zero() { alpha * value } else { alpha.mul_add(value, beta * *target) };
+                *target = if beta.is_zero() {
+                    alpha * value
+                } else {
+                    alpha.mul_add(value, beta * *target)
+                };
             };
             for top in rows.clone().step_by(BLOCK) {
                 for left in columns.clone().step_by(BLOCK) {
-                    let (bottom, right) = (rows.end.min(top + BLOCK), columns.end.min(left + BLOCK));
-                    if self.region == Region::Everything && (bottom - top, right - left) == (BLOCK, BLOCK) {
+                    let (bottom, right) =
+                        (rows.end.min(top + BLOCK), columns.end.min(left + BLOCK));
+                    if self.region == Region::Everything
+                        && (bottom - top, right - left) == (BLOCK, BLOCK)
+                    {
                         // Whole lines are copied first, since lines a power of two apart would
                         // evict each other from the cache.
-                        let block: [[T; BLOCK]; BLOCK] = std::array::from_fn(|n| *self.source.at::<T>(left + n, top).cast());
+                        let block: [[T; BLOCK]; BLOCK] =
+                            std::array::from_fn(|n| *self.source.at::<T>(left + n, top).cast());
                         for row in 0..BLOCK {
                             let target = self.target.at::<T>(top + row, left);
                             for (column, line) in block.iter().enumerate() {
@@ -153,7 +176,11 @@ impl Job {
                             Region::BelowDiagonal => left..right.min(row),
                         };
                         for column in wanted {
-                            let value = if self.source.start == 0 { T::zero() } else { *self.source.at(column, row) };
+                            let value = if self.source.start == 0 {
+                                T::zero()
+                            } else {
+                                *self.source.at(column, row)
+                            };
                             put(self.target.at(row, column), value);
                         }
                     }

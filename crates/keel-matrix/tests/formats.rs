@@ -31,9 +31,14 @@ fn reads_and_writes<T: Element>(name: &str, object: Object, full: Matrix<T>) {
     let empty = matrix::<T>(usize::from(object == Object::Vector), 0, &[]);
     let folder = tempfile::tempdir().unwrap();
     for (name, expected) in [(name.to_owned(), full), (format!("{name}-empty"), empty)] {
-        for (extension, encoding, precision) in [("bin", Encoding::Binary, 0.0), ("txt", Encoding::Text(7), 5e-7)] {
-            let (theirs, ours) = (sample(&format!("{name}.{extension}")), folder.path().join("ours"));
-            assert_close(&kaldi::load(&theirs, object).unwrap(), &expected, |size| size * precision);
+        for (extension, encoding, precision) in
+            [("bin", Encoding::Binary, 0.0), ("txt", Encoding::Text(7), 5e-7)]
+        {
+            let (theirs, ours) =
+                (sample(&format!("{name}.{extension}")), folder.path().join("ours"));
+            assert_close(&kaldi::load(&theirs, object).unwrap(), &expected, |size| {
+                size * precision
+            });
             kaldi::save(&ours, expected.view().unwrap(), object, encoding).unwrap();
             assert_eq!(std::fs::read(ours).unwrap(), std::fs::read(&theirs).unwrap(), "{theirs:?}");
         }
@@ -42,21 +47,33 @@ fn reads_and_writes<T: Element>(name: &str, object: Object, full: Matrix<T>) {
 
 #[test]
 fn plain_samples_are_read_and_written_byte_for_byte() {
-    let (vector, values) = ([0.0, -1.5, 0.1, 1.0 / 3.0], [1.0, -2.5, 0.1, 1.0 / 3.0, 1e-10, 123_456_789.0]);
+    let (vector, values) =
+        ([0.0, -1.5, 0.1, 1.0 / 3.0], [1.0, -2.5, 0.1, 1.0 / 3.0, 1e-10, 123_456_789.0]);
     let integers = [0.0, 1.0, -1.0, 256.0, 2_147_483_647.0, -2_147_483_648.0];
     reads_and_writes::<i32>("int-vector", Object::Vector, matrix(1, 6, &integers));
     reads_and_writes::<f32>("float-vector", Object::Vector, matrix(1, 4, &vector));
-    reads_and_writes::<f64>("double-vector", Object::Vector, matrix(1, 4, &vector));
+    // Kaldi's CuVector<double> writes floats.
+    reads_and_writes::<f32>("double-vector", Object::Vector, matrix(1, 4, &vector));
+    let double = written(&matrix::<f64>(1, 1, &[0.1]), Object::Vector, Encoding::Binary);
+    assert_eq!(double, [&b"DV \x04\x01\0\0\0"[..], &0.1f64.to_le_bytes()].concat());
     reads_and_writes::<f32>("float-matrix", Object::Matrix, matrix(2, 3, &values));
     reads_and_writes::<f64>("double-matrix", Object::Matrix, matrix(2, 3, &values));
-    assert_eq!(kaldi::load(&sample("double-matrix.bin"), Object::Matrix).unwrap(), matrix::<f32>(2, 3, &values));
+    assert_eq!(
+        kaldi::load(&sample("double-matrix.bin"), Object::Matrix).unwrap(),
+        matrix::<f32>(2, 3, &values)
+    );
 }
 
 #[test]
 fn compressed_samples_are_read_and_written_byte_for_byte() {
-    let load = |name: &str| kaldi::load::<f32>(&sample(&format!("compressed-{name}.bin")), Object::Matrix).unwrap();
-    let object_of = |name: &str| std::fs::read(sample(&format!("compressed-{name}.bin"))).unwrap().split_off(2);
-    for (name, encoding) in [("cm", Encoding::ColumnQuartiles), ("cm2", Encoding::TwoBytes), ("cm3", Encoding::OneByte)] {
+    let load = |name: &str| {
+        kaldi::load::<f32>(&sample(&format!("compressed-{name}.bin")), Object::Matrix).unwrap()
+    };
+    let object_of =
+        |name: &str| std::fs::read(sample(&format!("compressed-{name}.bin"))).unwrap().split_off(2);
+    for (name, encoding) in
+        [("cm", Encoding::ColumnQuartiles), ("cm2", Encoding::TwoBytes), ("cm3", Encoding::OneByte)]
+    {
         assert_close(&load(name), &load(&format!("{name}-decoded")), |_| 1e-5);
         assert_eq!(written(&load("source"), Object::Matrix, encoding), object_of(name), "{name}");
         assert_eq!(written(&load("empty"), Object::Matrix, encoding), object_of("empty"));
@@ -65,11 +82,15 @@ fn compressed_samples_are_read_and_written_byte_for_byte() {
 
 #[test]
 fn objects_follow_each_other_in_one_stream() {
-    let names = ["compressed-empty.bin", "float-matrix.txt", "compressed-cm.bin", "double-matrix.bin"];
+    let names =
+        ["compressed-empty.bin", "float-matrix.txt", "compressed-cm.bin", "double-matrix.bin"];
     let bytes = names.map(|name| std::fs::read(sample(name)).unwrap()).concat();
     let mut rest = bytes.as_slice();
     for name in names {
-        assert_eq!(kaldi::read::<f64>(&mut rest, Object::Matrix).unwrap(), kaldi::load(&sample(name), Object::Matrix).unwrap());
+        assert_eq!(
+            kaldi::read::<f64>(&mut rest, Object::Matrix).unwrap(),
+            kaldi::load(&sample(name), Object::Matrix).unwrap()
+        );
     }
     assert!(rest.is_empty());
 }
@@ -82,7 +103,10 @@ fn text_may_be_spelled_in_other_ways() {
     }
     assert_eq!(read("[]"), matrix(0, 0, &[]));
     let special = read("[ -inf Infinity NaN -nan ]").values;
-    assert!(special[..2] == [f32::NEG_INFINITY, f32::INFINITY] && special[2..].iter().all(|x| x.is_nan()));
+    assert!(
+        special[..2] == [f32::NEG_INFINITY, f32::INFINITY]
+            && special[2..].iter().all(|x| x.is_nan())
+    );
 }
 
 #[test]
@@ -98,7 +122,11 @@ fn bad_input_is_refused_with_its_cause() {
         (b"FV \x04\0\0\0\0", Object::Matrix, "found `FV`"),
         (b"FV \x08\0\0\0\0", Object::Vector, "byte 4"),
         (b"FV \x04\xff\xff\xff\xff", Object::Vector, "is -1"),
-        (b"DM \x04\xff\xff\xff\x7f\x04\xff\xff\xff\x7f1234", Object::Matrix, "ends within the 2147483647 x"),
+        (
+            b"DM \x04\xff\xff\xff\x7f\x04\xff\xff\xff\x7f1234",
+            Object::Matrix,
+            "ends within the 2147483647 x",
+        ),
         (b"CM \0\0\0\0\0\0\0\0\xff\xff\xff\x7f\xff\xff\xff\x7f", Object::Matrix, "ends within"),
     ];
     for (mut bytes, object, words) in cases {
@@ -112,7 +140,9 @@ fn a_refused_matrix_leaves_the_file_alone() {
     let file = tempfile::NamedTempFile::new().unwrap();
     std::fs::write(&file, "kept").unwrap();
     let bad = matrix::<f32>(1, 2, &[1.0, f64::NAN]);
-    assert!(kaldi::save(file.path(), bad.view().unwrap(), Object::Matrix, Encoding::OneByte).is_err());
+    assert!(
+        kaldi::save(file.path(), bad.view().unwrap(), Object::Matrix, Encoding::OneByte).is_err()
+    );
     assert_eq!(std::fs::read(&file).unwrap(), b"kept");
 }
 

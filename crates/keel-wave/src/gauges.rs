@@ -73,12 +73,18 @@ impl GaugeList {
     }
 
     /// Returns warnings.
-    pub(crate) fn add_file(&mut self, path: &Path, sea: &Sea, parameters: &Parameters) -> Result<Vec<String>> {
+    pub(crate) fn add_file(
+        &mut self,
+        path: &Path,
+        sea: &Sea,
+        parameters: &Parameters,
+    ) -> Result<Vec<String>> {
         let bytes = text::read_all(text::open(path)?, path)?;
         let mut records = text::records(&bytes).peekable();
         let first = records.peek().ok_or(Error::InvalidData("the file holds no gauges".into()))?;
         // A title of two words must not turn the whole file into one of indices.
-        let by_index = first.words.len() == 2 && text::number(first.words[1], "").is_ok()
+        let by_index = first.words.len() == 2
+            && text::number(first.words[1], "").is_ok()
             && text::records(&bytes).nth(1).is_none_or(|second| second.words.len() < 3);
         self.any_by_position |= !by_index;
         let mut warnings = Vec::new();
@@ -90,7 +96,9 @@ impl GaugeList {
                     Err(error) => Err(error),
                 },
                 false => parse_site(&record).and_then(|(site, ignored)| {
-                    warnings.extend(ignored.map(|word| format!("{}: {line}: ignored `{word}`", path.display())));
+                    warnings.extend(
+                        ignored.map(|word| format!("{}: {line}: ignored `{word}`", path.display())),
+                    );
                     snap(site, sea, parameters)
                 }),
             };
@@ -102,7 +110,9 @@ impl GaugeList {
     fn add(&mut self, name: BString, record: BString, gauge: Result<Gauge>) {
         match gauge {
             Ok(gauge) => self.accepted.push(gauge),
-            Err(error) => self.rejected.push(RejectedGauge { name, record, reason: error.to_string() }),
+            Err(error) => {
+                self.rejected.push(RejectedGauge { name, record, reason: error.to_string() })
+            }
         }
     }
 }
@@ -110,7 +120,9 @@ impl GaugeList {
 /// The site, and the first word that was of no use.
 fn parse_site(record: &Record<'_>) -> Result<(GaugeSite, Option<String>)> {
     let [name, lon, lat, rest @ ..] = &record.words[..] else {
-        return Err(Error::InvalidData("expected `name longitude latitude [flag]`, separated by blanks".into()));
+        return Err(Error::InvalidData(
+            "expected `name longitude latitude [flag]`, separated by blanks".into(),
+        ));
     };
     let (lon, lat) = (text::number(lon, "the longitude")?, text::number(lat, "the latitude")?);
     let flag = rest.first().and_then(|word| text::number(word, "").ok());
@@ -122,16 +134,27 @@ fn parse_site(record: &Record<'_>) -> Result<(GaugeSite, Option<String>)> {
 fn parse_index(record: &Record<'_>) -> Result<f64> {
     require_data!(record.words.len() == 2, "expected `name index`, as in the first record");
     let index = text::number(record.words[1], "the index")?;
-    require_data!(index.fract() == 0.0, "the index {index} is not a whole number; is the latitude missing?");
+    require_data!(
+        index.fract() == 0.0,
+        "the index {index} is not a whole number; is the latitude missing?"
+    );
     Ok(index)
 }
 
 fn at_index(record: &Record<'_>, index: f64, sea: &Sea) -> Result<Gauge> {
     let geometry = sea.geometry;
     let nodes = geometry.whole().len();
-    require_data!((0.0..nodes as f64).contains(&index), "the index {index} is off the grid's {nodes} nodes");
+    require_data!(
+        (0.0..nodes as f64).contains(&index),
+        "the index {index} is off the grid's {nodes} nodes"
+    );
     let (i, j) = (index as usize / geometry.ny, index as usize % geometry.ny);
-    let site = GaugeSite { name: record.words[0].into(), lon: geometry.lon(i), lat: geometry.lat(j), greens_law: true };
+    let site = GaugeSite {
+        name: record.words[0].into(),
+        lon: geometry.lon(i),
+        lat: geometry.lat(j),
+        greens_law: true,
+    };
     Ok(on_node(site, i, j, 0.0, sea))
 }
 
@@ -152,9 +175,16 @@ fn snap(site: GaugeSite, sea: &Sea, parameters: &Parameters) -> Result<Gauge> {
     let (i0, j0) = (column as usize, row as usize);
 
     let cosine = geometry.angle(j0, 0.5).cos();
-    let kilometres = |east: f64, north: f64| EARTH_RADIUS / 1e3 * (cosine * east).hypot(north).to_radians();
-    let ring_spacing = kilometres(geometry.lon_step(), 0.0).min(kilometres(0.0, geometry.lat_step()));
-    let Parameters { gauge_search_distance: reach, gauge_min_depth: least, gauge_max_depth: greatest, .. } = *parameters;
+    let kilometres =
+        |east: f64, north: f64| EARTH_RADIUS / 1e3 * (cosine * east).hypot(north).to_radians();
+    let ring_spacing =
+        kilometres(geometry.lon_step(), 0.0).min(kilometres(0.0, geometry.lat_step()));
+    let Parameters {
+        gauge_search_distance: reach,
+        gauge_min_depth: least,
+        gauge_max_depth: greatest,
+        ..
+    } = *parameters;
     let rings = (0..nx.min(ny)).take_while(|ring| (*ring as f64 - 1.0) * ring_spacing <= reach);
     let mut nearest_of_each = rings.filter_map(|ring| {
         let (west, east) = (i0.saturating_sub(ring), (i0 + ring + 1).min(nx - 1));
@@ -170,6 +200,8 @@ fn snap(site: GaugeSite, sea: &Sea, parameters: &Parameters) -> Result<Gauge> {
     });
     match nearest_of_each.next().filter(|(distance, ..)| *distance <= reach) {
         Some((distance, i, j)) => Ok(on_node(site, i, j, distance, sea)),
-        None => Err(Error::InvalidData(format!("no water {least} to {greatest} m deep was found within {reach} km"))),
+        None => Err(Error::InvalidData(format!(
+            "no water {least} to {greatest} m deep was found within {reach} km"
+        ))),
     }
 }

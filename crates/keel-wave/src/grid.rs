@@ -123,8 +123,8 @@ impl Geometry {
 
 impl std::fmt::Display for Geometry {
     fn fmt(&self, f: &mut std::fmt::Formatter<'_>) -> std::fmt::Result {
-        let [west, east, south, north] =
-            [self.west, self.east, self.south, self.north].map(|degrees| (degrees * 1e6).round() / 1e6);
+        let [west, east, south, north] = [self.west, self.east, self.south, self.north]
+            .map(|degrees| (degrees * 1e6).round() / 1e6);
         write!(f, "{west} to {east} E, {south} to {north} N")
     }
 }
@@ -193,7 +193,11 @@ impl Window {
     }
 
     /// The stretch of row `j` from the first to the last of `columns` that is `marked`.
-    pub(crate) fn spanning(columns: Range<usize>, j: usize, marked: impl Fn(usize) -> bool) -> Self {
+    pub(crate) fn spanning(
+        columns: Range<usize>,
+        j: usize,
+        marked: impl Fn(usize) -> bool,
+    ) -> Self {
         let mut marked = columns.filter(|i| marked(*i));
         let Some(first) = marked.next() else { return Self::default() };
         Self::new(first..marked.next_back().unwrap_or(first) + 1, j..j + 1)

@@ -45,10 +45,19 @@ impl Model {
     }
 
     /// Prepares a simulation from a Surfer grid and a fault file or uplift grid.
-    pub fn load(grid: impl AsRef<Path>, source: impl AsRef<Path>, parameters: &Parameters) -> Result<Self> {
+    pub fn load(
+        grid: impl AsRef<Path>,
+        source: impl AsRef<Path>,
+        parameters: &Parameters,
+    ) -> Result<Self> {
         let (start, grid, source_path) = (Instant::now(), grid.as_ref(), source.as_ref());
         let (bathymetry, (source, warnings)) = (Grid::read(grid)?, Source::read(source_path)?);
-        let mut model = Self::prepare(bathymetry, &source, parameters, [&grid.display(), &source_path.display()])?;
+        let mut model = Self::prepare(
+            bathymetry,
+            &source,
+            parameters,
+            [&grid.display(), &source_path.display()],
+        )?;
         model.description.warnings.extend(warnings);
         model.preparation = start.elapsed();
         Ok(model)
@@ -61,8 +70,10 @@ impl Model {
 
     /// Adds the gauges of an easyWave POI file. Bad records are noted in the description.
     pub fn load_gauges(&mut self, path: impl AsRef<Path>) -> Result<()> {
-        let (Description { gauges, parameters, warnings, .. }, path) = (&mut self.description, path.as_ref());
-        warnings.extend(gauges.add_file(path, &self.sea, parameters).map_err(within(path.display()))?);
+        let (Description { gauges, parameters, warnings, .. }, path) =
+            (&mut self.description, path.as_ref());
+        warnings
+            .extend(gauges.add_file(path, &self.sea, parameters).map_err(within(path.display()))?);
         Ok(())
     }
 
@@ -80,9 +91,13 @@ impl Model {
         let start = Instant::now();
         parameters.check()?;
         let threads = cpu::threads(parameters.threads)?;
-        let sea = threads.install(|| Sea::new(bathymetry, parameters.min_depth)).map_err(within(grid_name))?;
-        let (time_step, warning) = sea.time_step(parameters.time_step).map_err(within(grid_name))?;
-        let displacement = threads.install(|| source.displace(&sea, parameters)).map_err(within(source_name))?;
+        let sea = threads
+            .install(|| Sea::new(bathymetry, parameters.min_depth))
+            .map_err(within(grid_name))?;
+        let (time_step, warning) =
+            sea.time_step(parameters.time_step).map_err(within(grid_name))?;
+        let displacement =
+            threads.install(|| source.displace(&sea, parameters)).map_err(within(source_name))?;
         let description = Description {
             geometry: sea.geometry,
             parameters: parameters.clone(),

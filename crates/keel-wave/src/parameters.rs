@@ -72,14 +72,20 @@ impl Parameters {
             ("the gauge search distance", self.gauge_search_distance),
         ])?;
         let (least, greatest) = (self.gauge_min_depth, self.gauge_max_depth);
-        require!(least <= greatest, "the gauges' depth range from {least} to {greatest} m is empty");
+        require!(
+            least <= greatest,
+            "the gauges' depth range from {least} to {greatest} m is empty"
+        );
         Ok(())
     }
 }
 
 pub(crate) fn require_non_negative(values: &[(&str, f64)]) -> Result<()> {
     for (name, value) in values {
-        require!(*value >= 0.0 && value.is_finite(), "{name} is {value}, but must be finite and not negative");
+        require!(
+            *value >= 0.0 && value.is_finite(),
+            "{name} is {value}, but must be finite and not negative"
+        );
     }
     Ok(())
 }

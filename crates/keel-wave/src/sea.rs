@@ -42,17 +42,24 @@ impl Sea {
             deepest
         };
         let deepest: Vec<f32> = depths.par_chunks_mut(geometry.nx).map(to_depths).collect();
-        require_data!(!deepest.contains(&f32::INFINITY), "the grid holds an elevation of minus infinity");
+        require_data!(
+            !deepest.contains(&f32::INFINITY),
+            "the grid holds an elevation of minus infinity"
+        );
 
         let (dx, dy) = geometry.spacing();
         let limit = |crossed: &dyn Fn(f64) -> f64| {
             let wet_rows = deepest.iter().enumerate().filter(|(_, depth)| **depth > 0.0);
             let limits = wet_rows.map(|(j, &depth)| {
-                let seconds = crossed(dx * geometry.angle(j, 0.0).cos()) / (GRAVITY * f64::from(depth)).sqrt();
+                let seconds = crossed(dx * geometry.angle(j, 0.0).cos())
+                    / (GRAVITY * f64::from(depth)).sqrt();
                 Limit { seconds, depth, lat: geometry.lat(j) }
             });
             limits.min_by(|a, b| a.seconds.total_cmp(&b.seconds)).ok_or_else(|| {
-                Error::InvalidData("the grid is all land: no elevation is at or below 0 (depths must be negative)".into())
+                Error::InvalidData(
+                    "the grid is all land: no elevation is at or below 0 (depths must be negative)"
+                        .into(),
+                )
             })
         };
         let east_west_limit = limit(&|dx| 0.8 * dx)?;
@@ -75,10 +82,15 @@ impl Sea {
             let warning = format!("the time step of {requested} s may be unstable: {stable}");
             return Ok((requested, (requested > stable.seconds).then_some(warning)));
         }
-        let limit = if self.east_west_limit.seconds < stable.seconds { self.east_west_limit } else { stable };
+        let limit = if self.east_west_limit.seconds < stable.seconds {
+            self.east_west_limit
+        } else {
+            stable
+        };
         let step = AUTOMATIC_STEPS.into_iter().find(|step| *step < limit.seconds);
-        step.map(|step| (step, None))
-            .ok_or_else(|| Error::InvalidData(format!("no time step of 1 s or more is stable: {limit}")))
+        step.map(|step| (step, None)).ok_or_else(|| {
+            Error::InvalidData(format!("no time step of 1 s or more is stable: {limit}"))
+        })
     }
 
     /// What to tell a user whose run has blown up with this step.
@@ -87,7 +99,9 @@ impl Sea {
             return format!("the time step is {time_step} s, but {}", self.stable_limit);
         }
         // An open edge feeds a face's flux back through the edge node's own wave speed.
-        let feedback = |&(edge, inward): &(usize, usize)| (self.depths[edge] + self.depths[inward]) / self.depths[edge].sqrt();
+        let feedback = |&(edge, inward): &(usize, usize)| {
+            (self.depths[edge] + self.depths[inward]) / self.depths[edge].sqrt()
+        };
         let open = edge_pairs(self.geometry).filter(|pair| feedback(pair) > 0.0);
         let steepest = open.max_by(|a, b| feedback(a).total_cmp(&feedback(b))).map(|(edge, inward)| {
             let (lon, lat) = (self.geometry.lon(edge % self.geometry.nx), self.geometry.lat(edge / self.geometry.nx));
@@ -110,7 +124,9 @@ impl Sea {
 fn edge_pairs(Geometry { nx, ny, .. }: Geometry) -> impl Iterator<Item = (usize, usize)> {
     let last = (ny - 1) * nx;
     let rows = (0..nx).flat_map(move |i| [(i, i + nx), (last + i, last + i - nx)]);
-    rows.chain((0..=last).step_by(nx).flat_map(move |row| [(row, row + 1), (row + nx - 1, row + nx - 2)]))
+    rows.chain(
+        (0..=last).step_by(nx).flat_map(move |row| [(row, row + 1), (row + nx - 1, row + nx - 2)]),
+    )
 }
 
 impl std::fmt::Display for Limit {

@@ -24,7 +24,9 @@ impl Grid {
             let tag = text::read_up_to(&mut reader, 4).map_err(Error::io(path))?;
             read_after_tag(&tag, reader, path)?.ok_or_else(|| {
                 let start = text::excerpt(&tag);
-                Error::InvalidData(format!("a Surfer 6 grid starts with DSAA or DSBB, not with `{start}`"))
+                Error::InvalidData(format!(
+                    "a Surfer 6 grid starts with DSAA or DSBB, not with `{start}`"
+                ))
             })
         };
         read().map_err(within(path.display()))
@@ -57,27 +59,36 @@ fn geometry(nx: usize, ny: usize, [west, east, south, north]: [f64; 4]) -> Resul
 
 fn truncated(geometry: Geometry, found: &str) -> Error {
     let Geometry { nx, ny, .. } = geometry;
-    Error::InvalidData(format!("the file is truncated: its header promises {nx} x {ny} values, but it {found}"))
+    Error::InvalidData(format!(
+        "the file is truncated: its header promises {nx} x {ny} values, but it {found}"
+    ))
 }
 
 fn overlong(geometry: Geometry) -> Error {
     let Geometry { nx, ny, .. } = geometry;
-    Error::InvalidData(format!("the file holds more than the {nx} x {ny} values that its header promises"))
+    Error::InvalidData(format!(
+        "the file holds more than the {nx} x {ny} values that its header promises"
+    ))
 }
 
 fn read_binary(mut reader: impl Read, size: Option<usize>, path: &Path) -> Result<Grid> {
-    let header = text::read_up_to(&mut reader, BINARY_HEADER as u64 - 4).map_err(Error::io(path))?;
+    let header =
+        text::read_up_to(&mut reader, BINARY_HEADER as u64 - 4).map_err(Error::io(path))?;
     require_data!(header.len() == BINARY_HEADER - 4, "the file is truncated inside its header");
     let [nx, ny]: [u16; 2] = bytemuck::pod_read_unaligned(&header[..4]);
     let geometry = geometry(nx.into(), ny.into(), bytemuck::pod_read_unaligned(&header[4..36]))?;
     let count = geometry.whole().len();
-    if let Some(held) = size.map(|size| size.saturating_sub(BINARY_HEADER) / 4).filter(|held| *held < count) {
+    if let Some(held) =
+        size.map(|size| size.saturating_sub(BINARY_HEADER) / 4).filter(|held| *held < count)
+    {
         return Err(truncated(geometry, &format!("holds {held}")));
     }
     let mut values = cpu::try_vec(count, "the grid")?;
-    reader.read_exact(bytemuck::cast_slice_mut(&mut values)).map_err(|error| match error.kind() {
-        io::ErrorKind::UnexpectedEof => truncated(geometry, "ends early"),
-        _ => Error::io(path)(error),
+    reader.read_exact(bytemuck::cast_slice_mut(&mut values)).map_err(|error| {
+        match error.kind() {
+            io::ErrorKind::UnexpectedEof => truncated(geometry, "ends early"),
+            _ => Error::io(path)(error),
+        }
     })?;
     match text::read_up_to(reader, 4).map_err(Error::io(path))?.len() {
         4 => Err(overlong(geometry)),
@@ -88,7 +99,9 @@ fn read_binary(mut reader: impl Read, size: Option<usize>, path: &Path) -> Resul
 fn read_text(reader: impl BufRead, size: Option<usize>, path: &Path) -> Result<Grid> {
     let mut words = Words { reader, word: Vec::new(), path };
     let mut header = [0.0; 8];
-    for (value, name) in header.iter_mut().zip(["nx", "ny", "west", "east", "south", "north", "zmin", "zmax"]) {
+    for (value, name) in
+        header.iter_mut().zip(["nx", "ny", "west", "east", "south", "north", "zmin", "zmax"])
+    {
         let word = words.next()?;
         require_data!(!word.is_empty(), "the file is truncated inside its header");
         if !name.starts_with('z') {
@@ -109,8 +122,11 @@ fn read_text(reader: impl BufRead, size: Option<usize>, path: &Path) -> Result<G
             return Err(truncated(geometry, &format!("holds {index}")));
         }
         *value = text::plain(word).parse().map_err(|_| {
-            let (column, row, word) = (index % geometry.nx + 1, index / geometry.nx + 1, text::excerpt(word));
-            Error::InvalidData(format!("value {column} of row {row} is `{word}`, which is not a number"))
+            let (column, row, word) =
+                (index % geometry.nx + 1, index / geometry.nx + 1, text::excerpt(word));
+            Error::InvalidData(format!(
+                "value {column} of row {row} is `{word}`, which is not a number"
+            ))
         })?;
     }
     match words.next()? {
@@ -139,7 +155,11 @@ impl<R: BufRead> Words<'_, R> {
             let is_complete = length < rest.len() || buffer.is_empty();
             let used = buffer.len() - rest.len() + length;
             self.reader.consume(used);
-            require_data!(self.word.len() <= MAX_WORD, "`{}...` is not a number", text::excerpt(&self.word));
+            require_data!(
+                self.word.len() <= MAX_WORD,
+                "`{}...` is not a number",
+                text::excerpt(&self.word)
+            );
             if is_complete {
                 return Ok(&self.word);
             }
@@ -147,13 +167,22 @@ impl<R: BufRead> Words<'_, R> {
     }
 }
 
-pub(crate) fn write_binary(path: &Path, geometry: Geometry, range: [f64; 2], values: &[f32]) -> Result<()> {
+pub(crate) fn write_binary(
+    path: &Path,
+    geometry: Geometry,
+    range: [f64; 2],
+    values: &[f32],
+) -> Result<()> {
     let Geometry { nx, ny, west, east, south, north } = geometry;
     let (Ok(columns), Ok(rows)) = (u16::try_from(nx), u16::try_from(ny)) else {
         let path = path.display();
-        return Err(Error::InvalidData(format!("{path}: {nx} x {ny} nodes exceed Surfer's 65535 a side")));
+        return Err(Error::InvalidData(format!(
+            "{path}: {nx} x {ny} nodes exceed Surfer's 65535 a side"
+        )));
     };
     let (sides, bounds) = ([columns, rows], [west, east, south, north, range[0], range[1]]);
     let header = [b"DSBB", bytemuck::bytes_of(&sides), bytemuck::bytes_of(&bounds)].concat();
-    write_whole(path, |file| file.write_all(&header).and_then(|()| file.write_all(bytemuck::cast_slice(values))))
+    write_whole(path, |file| {
+        file.write_all(&header).and_then(|()| file.write_all(bytemuck::cast_slice(values)))
+    })
 }

@@ -56,12 +56,18 @@ pub(crate) fn records(bytes: &[u8]) -> impl Iterator<Item = Record<'_>> {
 /// A word with the minus signs and dashes of word processors made plain.
 pub(crate) fn plain(word: &[u8]) -> Cow<'_, str> {
     let word = word.to_str_lossy();
-    if word.is_ascii() { word } else { word.replace(['\u{2212}', '\u{2013}', '\u{2014}'], "-").into() }
+    if word.is_ascii() {
+        word
+    } else {
+        word.replace(['\u{2212}', '\u{2013}', '\u{2014}'], "-").into()
+    }
 }
 
 pub(crate) fn number(word: &[u8], meaning: &str) -> Result<f64> {
     let value = plain(word).parse().ok().filter(|value: &f64| value.is_finite());
-    value.ok_or_else(|| Error::InvalidData(format!("{meaning} is `{}`, which is not a number", excerpt(word))))
+    value.ok_or_else(|| {
+        Error::InvalidData(format!("{meaning} is `{}`, which is not a number", excerpt(word)))
+    })
 }
 
 /// Enough of a word to recognise it in a message.

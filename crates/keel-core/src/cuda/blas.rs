@@ -164,7 +164,8 @@ impl Blas {
             GemmPrecision::F64 => (self.dgemm, double.each_ref().map(|x| ptr::from_ref(x).cast())),
             _ => (self.sgemm, single.each_ref().map(|x| ptr::from_ref(x).cast())),
         };
-        let ([ta, tb], [m, n, k]) = (gemm.transposed.map(c_int::from), gemm.sizes.map(|n| n as i64));
+        let ([ta, tb], [m, n, k]) =
+            (gemm.transposed.map(c_int::from), gemm.sizes.map(|n| n as i64));
         let [(a, lda), (b, ldb), (c, ldc)] = gemm.operands.map(|(at, ld)| (at as Raw, ld as i64));
         // SAFETY: the caller's promise; cuBLAS reads the scalars before it returns.
         unsafe {
@@ -181,6 +182,10 @@ impl Blas {
         }
         // SAFETY: cuBLAS returns a static string for any status.
         let description = unsafe { CStr::from_ptr((self.describe)(status)) };
-        Err(Error::Cuda { call, code: status as u32, description: description.to_string_lossy().into() })
+        Err(Error::Cuda {
+            call,
+            code: status as u32,
+            description: description.to_string_lossy().into(),
+        })
     }
 }

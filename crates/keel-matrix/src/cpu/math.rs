@@ -42,7 +42,8 @@ macro_rules! float {
             #[inline(always)]
             fn split(self) -> (Self, i32) {
                 let shift = Self::MANTISSA_DIGITS - 1;
-                let above = self.to_bits().wrapping_sub(std::$type::consts::FRAC_1_SQRT_2.to_bits());
+                let above =
+                    self.to_bits().wrapping_sub(std::$type::consts::FRAC_1_SQRT_2.to_bits());
                 let mantissa = self.to_bits().wrapping_sub(above >> shift << shift);
                 (Self::from_bits(mantissa), (above as $signed >> shift) as i32)
             }

@@ -27,24 +27,29 @@ pub(super) fn run(stream: &Stream, name: &'static str, kind: Kind, mut job: Job)
         // SAFETY: the work is finished, and the slot forgotten, before this function returns.
         job.fault = FaultSlot::new(unsafe { AtomicU64::from_ptr(own.as_ptr()) });
     }
-    cpu::run(stream, name, (job.rows * job.cols).saturating_mul(3 * kind.size()), move |workers| {
-        match job.route {
-            Route::ToCells => body(job, 0..job.rows, 0..1, 0..usize::MAX),
-            // A thread owns some target rows, so that a repeated index is no data race.
-            Route::ToRows => {
-                let share = job.indexed_rows.div_ceil(workers.count());
-                workers.for_each(workers.count(), &|nth| {
-                    body(job, 0..job.rows, 0..job.cols, nth * share..(nth + 1) * share);
-                });
+    cpu::run(
+        stream,
+        name,
+        (job.rows * job.cols).saturating_mul(3 * kind.size()),
+        move |workers| {
+            match job.route {
+                Route::ToCells => body(job, 0..job.rows, 0..1, 0..usize::MAX),
+                // A thread owns some target rows, so that a repeated index is no data race.
+                Route::ToRows => {
+                    let share = job.indexed_rows.div_ceil(workers.count());
+                    workers.for_each(workers.count(), &|nth| {
+                        body(job, 0..job.rows, 0..job.cols, nth * share..(nth + 1) * share);
+                    });
+                }
+                _ => {
+                    let tile = piece_of_rows(job.cols);
+                    workers.for_each_tile((job.rows, job.cols), tile, &|rows, columns| {
+                        body(job, rows, columns, 0..usize::MAX);
+                    });
+                }
             }
-            _ => {
-                let tile = piece_of_rows(job.cols);
-                workers.for_each_tile((job.rows, job.cols), tile, &|rows, columns| {
-                    body(job, rows, columns, 0..usize::MAX);
-                });
-            }
-        }
-    })?;
+        },
+    )?;
     if stream.is_immediate() { job.fault.take() } else { Ok(()) }
 }
 
@@ -65,17 +70,24 @@ fn apply<T: Float>(job: Job, rows: Range<usize>, columns: Range<usize>, owned: R
 /// other thread touches the same targets.
 impl Job {
     #[inline(always)]
-    unsafe fn move_rows<T: Float>(&self, rows: Range<usize>, columns: Range<usize>, owned: Range<usize>) {
+    unsafe fn move_rows<T: Float>(
+        &self,
+        rows: Range<usize>,
+        columns: Range<usize>,
+        owned: Range<usize>,
+    ) {
         let mut backing = Repeated::default();
         let filler = Run::repeating(self.filler::<T>(), &mut backing);
         for row in rows {
-            let (mut target, mut source) = (self.target.at::<T>(row, 0), self.source.at::<T>(row, 0));
+            let (mut target, mut source) =
+                (self.target.at::<T>(row, 0), self.source.at::<T>(row, 0));
             // SAFETY: the caller's promise; there is an index or address for each row.
             unsafe {
                 let outcome = match self.route {
                     Route::FromAddresses | Route::ToAddresses => {
                         let address = *(self.indices as *const *mut T).add(row);
-                        *if self.route == Route::ToAddresses { &mut target } else { &mut source } = address;
+                        *if self.route == Route::ToAddresses { &mut target } else { &mut source } =
+                            address;
                         if address.is_null() { self.for_none() } else { Outcome::Take(row) }
                     }
                     Route::FromOffsets => {
@@ -87,9 +99,15 @@ impl Job {
                     _ => self.check(self.index(row), self.indexed_rows),
                 };
                 match (self.route, outcome) {
-                    (Route::ToRows, Outcome::Take(to)) if owned.contains(&to) => target = self.target.at(to, 0),
-                    (Route::FromRows | Route::FromOffsets, Outcome::Take(from)) => source = self.source.at(from, 0),
-                    (Route::ToRows, _) | (Route::ToAddresses, Outcome::Fill) | (_, Outcome::Skip) => continue,
+                    (Route::ToRows, Outcome::Take(to)) if owned.contains(&to) => {
+                        target = self.target.at(to, 0)
+                    }
+                    (Route::FromRows | Route::FromOffsets, Outcome::Take(from)) => {
+                        source = self.source.at(from, 0)
+                    }
+                    (Route::ToRows, _)
+                    | (Route::ToAddresses, Outcome::Fill)
+                    | (_, Outcome::Skip) => continue,
                     _ => {}
                 }
                 let source = Run::new(source.wrapping_add(columns.start));
@@ -115,7 +133,11 @@ impl Job {
                 for (value, sum) in rounded.iter_mut().zip(&sums) {
                     *value = T::narrow(*sum);
                 }
-                self.update_run(self.target.at(row, columns.start), Run::new(rounded.as_ptr()), columns.len());
+                self.update_run(
+                    self.target.at(row, columns.start),
+                    Run::new(rounded.as_ptr()),
+                    columns.len(),
+                );
             }
         }
     }
@@ -124,11 +146,16 @@ impl Job {
     unsafe fn gather_columns<T: Float>(&self, rows: Range<usize>, columns: Range<usize>) {
         // SAFETY: the caller's promise; each index is checked.
         unsafe {
-            let indices = std::slice::from_raw_parts((self.indices as *const i32).add(columns.start), columns.len());
+            let indices = std::slice::from_raw_parts(
+                (self.indices as *const i32).add(columns.start),
+                columns.len(),
+            );
             let limit = self.indexed_cols.min(1 << 31) as u32;
-            let all_inside = indices.iter().fold(true, |inside, at| inside & ((*at as u32) < limit));
+            let all_inside =
+                indices.iter().fold(true, |inside, at| inside & ((*at as u32) < limit));
             for row in rows {
-                let (target, source) = (self.target.at::<T>(row, columns.start), self.source.at::<T>(row, 0));
+                let (target, source) =
+                    (self.target.at::<T>(row, columns.start), self.source.at::<T>(row, 0));
                 if all_inside && self.action == Action::Assign {
                     for (column, index) in indices.iter().enumerate() {
                         *target.add(column) = *source.add(*index as usize);
@@ -153,7 +180,8 @@ impl Job {
                 // SAFETY: the caller's promise; the range is checked.
                 unsafe {
                     let Some(range) = self.range(column, self.indexed_cols) else { continue };
-                    let sum = range.fold(0.0, |sum, from| sum + (*self.source.at::<T>(row, from)).widen());
+                    let sum = range
+                        .fold(0.0, |sum, from| sum + (*self.source.at::<T>(row, from)).widen());
                     self.update(self.target.at(row, column), T::narrow(sum));
                 }
             }
@@ -176,14 +204,20 @@ impl Job {
                 };
                 match (self.route, row, column) {
                     (Route::ToCells, Outcome::Take(row), Outcome::Take(column)) => {
-                        let value = if self.source.start == 0 { T::one() } else { *self.source.at(cell, 0) };
+                        let value = if self.source.start == 0 {
+                            T::one()
+                        } else {
+                            *self.source.at(cell, 0)
+                        };
                         let place = self.target.at::<T>(row, column);
                         *place = *place + T::narrow(self.alpha) * value;
                     }
                     (Route::FromCells, Outcome::Take(row), Outcome::Take(column)) => {
                         self.update(self.target.at::<T>(cell, 0), *self.source.at(row, column));
                     }
-                    (Route::FromCells, _, Outcome::Fill) => self.update(self.target.at::<T>(cell, 0), self.filler()),
+                    (Route::FromCells, _, Outcome::Fill) => {
+                        self.update(self.target.at::<T>(cell, 0), self.filler())
+                    }
                     _ => {}
                 }
             }
@@ -203,7 +237,9 @@ impl Job {
         unsafe {
             match self.action {
                 Action::Assign => transform(target, [values], len, |[value]| value),
-                Action::Add => transform(target, both, len, |[old, value]| alpha.mul_add(value, old)),
+                Action::Add => {
+                    transform(target, both, len, |[old, value]| alpha.mul_add(value, old))
+                }
                 Action::Multiply => transform(target, both, len, |[old, value]| old * value),
             }
         }

@@ -34,7 +34,10 @@ pub(super) fn run(stream: &Stream, name: &'static str, kind: Kind, job: Job) -> 
         _ => {
             let packs = gpu::tune("MOVE", 2); //TUNE
             args.packing = packing.shared_out(packs);
-            (if packs == 4 { typed!("move_rows_u4") } else { typed!("move_rows") }, Grid::of_threads(job.rows * args.packing.per_row.value))
+            (
+                if packs == 4 { typed!("move_rows_u4") } else { typed!("move_rows") },
+                Grid::of_threads(job.rows * args.packing.per_row.value),
+            )
         }
     };
     // SAFETY: the operands were checked, and the kernels check each index before they use it.
@@ -55,12 +58,14 @@ fn plan_columns(stream: &Stream, kind: Kind, args: &mut Args) -> ([&'static str;
     if job.route == Route::FromColumns && is_dense && row_bytes <= room {
         args.packing = staged;
         args.block_rows = ((gpu::tune("STAGE", 32) << 10) / row_bytes).clamp(1, spread);
-        let (blocks, shared_bytes) = ([job.rows.div_ceil(args.block_rows), 1], args.block_rows * row_bytes);
+        let (blocks, shared_bytes) =
+            ([job.rows.div_ceil(args.block_rows), 1], args.block_rows * row_bytes);
         return (typed!("gather_staged_columns"), Grid { blocks, threads, shared_bytes });
     }
     args.block_rows = (gpu::tune("BROWS", 4) * threads[1]).min(spread);
     let stretches = job.cols.div_ceil(COLUMN_BATCH * across).min(65535);
-    let grid = Grid { blocks: [job.rows.div_ceil(args.block_rows), stretches], threads, shared_bytes: 0 };
+    let grid =
+        Grid { blocks: [job.rows.div_ceil(args.block_rows), stretches], threads, shared_bytes: 0 };
     match job.route {
         Route::FromColumns => (typed!("gather_columns"), grid),
         _ => (typed!("sum_column_ranges"), grid),

@@ -13,13 +13,17 @@ pub(super) fn read<T: Element>(input: &mut Source<'_>, object: Object) -> Result
         return elements::<T, i32>(1, size(input, "an int32 array's length")?, input);
     }
     let mut token = Vec::new();
-    while token.len() < 4 && let Some(byte) = input.next_if(|byte| byte != b' ')? {
+    while token.len() < 4
+        && let Some(byte) = input.next_if(|byte| byte != b' ')?
+    {
         token.push(byte);
     }
     input.next_if(|byte| byte == b' ')?;
     let (rows, cols) = match (object, token.as_slice()) {
         (Object::Vector, b"FV" | b"DV") => (1, size(input, "the length")?),
-        (Object::Matrix, b"FM" | b"DM") => (size(input, "the row count")?, size(input, "the column count")?),
+        (Object::Matrix, b"FM" | b"DM") => {
+            (size(input, "the row count")?, size(input, "the column count")?)
+        }
         (Object::Matrix, b"CM") => return compressed::read(input, Encoding::ColumnQuartiles),
         (Object::Matrix, b"CM2") => return compressed::read(input, Encoding::TwoBytes),
         (Object::Matrix, b"CM3") => return compressed::read(input, Encoding::OneByte),
@@ -28,10 +32,17 @@ pub(super) fn read<T: Element>(input: &mut Source<'_>, object: Object) -> Result
                 Object::Matrix => "a matrix (FM, DM, CM, CM2 or CM3)",
                 Object::Vector => "a vector (FV or DV)",
             };
-            return Err(invalid(format!("expected {expected}, but found `{}`", token.escape_ascii())));
+            return Err(invalid(format!(
+                "expected {expected}, but found `{}`",
+                token.escape_ascii()
+            )));
         }
     };
-    if token[0] == b'F' { elements::<T, f32>(rows, cols, input) } else { elements::<T, f64>(rows, cols, input) }
+    if token[0] == b'F' {
+        elements::<T, f32>(rows, cols, input)
+    } else {
+        elements::<T, f64>(rows, cols, input)
+    }
 }
 
 pub(super) fn write<T: Element>(bytes: &mut Vec<u8>, lines: &[&[T]], object: Object) {
@@ -56,7 +67,11 @@ fn size(input: &mut Source<'_>, what: &str) -> Result<usize> {
     usize::try_from(size).map_err(|_| invalid(format!("{what} is {size}")))
 }
 
-fn elements<T: Element, Stored: Element>(rows: usize, cols: usize, input: &mut Source<'_>) -> Result<Matrix<T>> {
+fn elements<T: Element, Stored: Element>(
+    rows: usize,
+    cols: usize,
+    input: &mut Source<'_>,
+) -> Result<Matrix<T>> {
     let stored = input.values::<Stored>(rows * cols, &format!("the {rows} x {cols} elements"))?;
     let values = match T::KIND == Stored::KIND {
         true => bytemuck::cast_vec(stored),

@@ -17,7 +17,8 @@ struct Scale {
 
 pub(super) fn read<T: Element>(input: &mut Source<'_>, encoding: Encoding) -> Result<Matrix<T>> {
     let header: [[u8; 4]; 4] = bytemuck::cast(input.array::<16>("a compressed matrix's header")?);
-    let scale = Scale { least: f32::from_le_bytes(header[0]), range: f32::from_le_bytes(header[1]) };
+    let scale =
+        Scale { least: f32::from_le_bytes(header[0]), range: f32::from_le_bytes(header[1]) };
     let [rows, cols] = [header[2], header[3]].map(i32::from_le_bytes);
     if cols == 0 {
         // Kaldi writes four bytes too many for an empty matrix.
@@ -45,19 +46,26 @@ pub(super) fn read<T: Element>(input: &mut Source<'_>, encoding: Encoding) -> Re
             let knots = collect(knots.iter().map(|codes| scale.knots(*codes)))?;
             let codes = input.values::<u8>(rows * cols, &what)?;
             let cells = (0..rows * cols).map(|index| (index / cols, index % cols));
-            collect(cells.map(|(row, column)| real(decode(knots[column], codes[column * rows + row]))))?
+            collect(
+                cells.map(|(row, column)| real(decode(knots[column], codes[column * rows + row]))),
+            )?
         }
     };
     Ok(Matrix { rows, cols, values })
 }
 
-pub(super) fn write<T: Element>(bytes: &mut Vec<u8>, lines: &[&[T]], encoding: Encoding) -> Result<()> {
+pub(super) fn write<T: Element>(
+    bytes: &mut Vec<u8>,
+    lines: &[&[T]],
+    encoding: Encoding,
+) -> Result<()> {
     let Some(cols) = lines.first().map(|line| line.len()) else {
         bytes.extend(b"CM ".iter().chain(&[0; 20]));
         return Ok(());
     };
     let values = || lines.iter().flat_map(|line| line.iter().map(|value| value.widen() as f32));
-    let (least, most) = (values().fold(f32::INFINITY, f32::min), values().fold(f32::NEG_INFINITY, f32::max));
+    let (least, most) =
+        (values().fold(f32::INFINITY, f32::min), values().fold(f32::NEG_INFINITY, f32::max));
     let most = if most == least { least + (1.0 + least.abs()) } else { most };
     let scale = Scale { least, range: most - least };
     require!(
@@ -72,11 +80,14 @@ pub(super) fn write<T: Element>(bytes: &mut Vec<u8>, lines: &[&[T]], encoding: E
     bytes.extend([scale.least, scale.range].iter().flat_map(|value| value.to_le_bytes()));
     bytes.extend([lines.len(), cols].iter().flat_map(|size| (*size as i32).to_le_bytes()));
     match encoding {
-        Encoding::TwoBytes => bytes.extend(values().flat_map(|x| scale.encode(x, u16::MAX).to_le_bytes())),
+        Encoding::TwoBytes => {
+            bytes.extend(values().flat_map(|x| scale.encode(x, u16::MAX).to_le_bytes()))
+        }
         Encoding::OneByte => bytes.extend(values().map(|x| scale.encode(x, 255) as u8)),
         _ => {
             let column = |nth: usize| lines.iter().map(move |line| line[nth].widen() as f32);
-            let knots: Vec<_> = (0..cols).map(|nth| scale.quartiles(column(nth).collect())).collect();
+            let knots: Vec<_> =
+                (0..cols).map(|nth| scale.quartiles(column(nth).collect())).collect();
             bytes.extend_from_slice(bytemuck::cast_slice(&knots));
             for (nth, codes) in knots.into_iter().enumerate() {
                 let knots = scale.knots(codes);

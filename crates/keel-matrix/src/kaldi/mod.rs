@@ -82,7 +82,9 @@ pub fn read<T: Element>(input: &mut dyn BufRead, object: Object) -> Result<Matri
         None => Err(invalid("the input is empty")),
         Some(0) => match input.array::<2>("the binary marker")? == BINARY_MARKER {
             true => binary::read(&mut input, object),
-            false => Err(invalid("the input starts with a zero byte, but not with Kaldi's binary marker")),
+            false => Err(invalid(
+                "the input starts with a zero byte, but not with Kaldi's binary marker",
+            )),
         },
         Some(b'F' | b'D' | b'C' | 1..=8) => binary::read(&mut input, object),
         Some(_) => text::read(&mut input, object),
@@ -90,7 +92,12 @@ pub fn read<T: Element>(input: &mut dyn BufRead, object: Object) -> Result<Matri
 }
 
 /// Writes a view of host memory as one object, without a file's marker.
-pub fn write<T: Element>(output: &mut dyn Write, view: View<'_, T>, object: Object, encoding: Encoding) -> Result<()> {
+pub fn write<T: Element>(
+    output: &mut dyn Write,
+    view: View<'_, T>,
+    object: Object,
+    encoding: Encoding,
+) -> Result<()> {
     let bytes = encode(Vec::new(), view, object, encoding)?;
     output.write_all(&bytes).map_err(Error::io(Path::new("the output")))
 }
@@ -112,24 +119,44 @@ pub fn load<T: Element>(path: &Path, object: Object) -> Result<Matrix<T>> {
 
 /// Writes a view of host memory as a file of one object. If the view is refused, an existing
 /// file is left as it was.
-pub fn save<T: Element>(path: &Path, view: View<'_, T>, object: Object, encoding: Encoding) -> Result<()> {
+pub fn save<T: Element>(
+    path: &Path,
+    view: View<'_, T>,
+    object: Object,
+    encoding: Encoding,
+) -> Result<()> {
     let marker = if matches!(encoding, Encoding::Text(_)) { &[] } else { BINARY_MARKER };
     std::fs::write(path, encode(marker.to_vec(), view, object, encoding)?).map_err(Error::io(path))
 }
 
-fn encode<T: Element>(mut bytes: Vec<u8>, view: View<'_, T>, object: Object, encoding: Encoding) -> Result<Vec<u8>> {
+fn encode<T: Element>(
+    mut bytes: Vec<u8>,
+    view: View<'_, T>,
+    object: Object,
+    encoding: Encoding,
+) -> Result<Vec<u8>> {
     check_type::<T>(object)?;
     let (rows, cols) = view.shape();
-    require!(view.place() == Place::Host, "only host memory can be written; download the view first");
-    require!(object == Object::Matrix || rows == 1, "a vector is one row, not {}", Shape((rows, cols)));
+    require!(
+        view.place() == Place::Host,
+        "only host memory can be written; download the view first"
+    );
+    require!(
+        object == Object::Matrix || rows == 1,
+        "a vector is one row, not {}",
+        Shape((rows, cols))
+    );
     require!(rows.max(cols) <= i32::MAX as usize, "{} is too large for Kaldi", Shape((rows, cols)));
     // Kaldi has no matrix with only one size of 0.
-    let (rows, cols) = if view.is_empty() && object == Object::Matrix { (0, 0) } else { (rows, cols) };
+    let (rows, cols) =
+        if view.is_empty() && object == Object::Matrix { (0, 0) } else { (rows, cols) };
     let lines: Vec<&[T]> = (0..rows)
         .map(|row| match cols {
             0 => &[][..],
             // SAFETY: the row is borrowed host memory, on which no work is queued.
-            _ => unsafe { std::slice::from_raw_parts(view.as_ptr().add(row * view.stride()), cols) },
+            _ => unsafe {
+                std::slice::from_raw_parts(view.as_ptr().add(row * view.stride()), cols)
+            },
         })
         .collect();
     match encoding {
@@ -163,7 +190,9 @@ impl Source<'_> {
         loop {
             match self.0.fill_buf() {
                 Err(error) if error.kind() == io::ErrorKind::Interrupted => {}
-                other => return Ok(other.map_err(Error::io(Path::new("the input")))?.first().copied()),
+                other => {
+                    return Ok(other.map_err(Error::io(Path::new("the input")))?.first().copied());
+                }
             }
         }
     }
@@ -191,9 +220,13 @@ impl Source<'_> {
             let more = (count - start).min((1 << 20) / size_of::<T>());
             reserve(&mut values, more)?;
             values.resize(start + more, T::zeroed());
-            self.0.read_exact(bytemuck::cast_slice_mut(&mut values[start..])).map_err(|error| match error.kind() {
-                io::ErrorKind::UnexpectedEof => invalid(format!("the input ends within {what}")),
-                _ => Error::io(Path::new("the input"))(error),
+            self.0.read_exact(bytemuck::cast_slice_mut(&mut values[start..])).map_err(|error| {
+                match error.kind() {
+                    io::ErrorKind::UnexpectedEof => {
+                        invalid(format!("the input ends within {what}"))
+                    }
+                    _ => Error::io(Path::new("the input"))(error),
+                }
             })?;
         }
         Ok(values)

@@ -18,7 +18,8 @@ pub(super) fn read<T: Element>(input: &mut Source<'_>, object: Object) -> Result
         input.skip_while(|byte| byte.is_ascii_whitespace() && !ends_row(byte))?;
         let in_row = matrix.values.len() - matrix.rows * matrix.cols;
         let Some(mark) = input.next_if(|byte| byte == b']' || ends_row(byte))? else {
-            let place = |text| invalid(format!("row {}, column {}: {text}", matrix.rows + 1, in_row + 1));
+            let place =
+                |text| invalid(format!("row {}, column {}: {text}", matrix.rows + 1, in_row + 1));
             let value = number(input, &mut word)?.map_err(place)?;
             reserve(&mut matrix.values, 1)?;
             matrix.values.push(value);
@@ -28,7 +29,9 @@ pub(super) fn read<T: Element>(input: &mut Source<'_>, object: Object) -> Result
             return Err(invalid("a vector must be on one line; is this a matrix?"));
         } else if in_row > 0 && matrix.rows > 0 && in_row != matrix.cols {
             let (row, cols) = (matrix.rows + 1, matrix.cols);
-            return Err(invalid(format!("row {row} has {in_row} values, but those before have {cols}")));
+            return Err(invalid(format!(
+                "row {row} has {in_row} values, but those before have {cols}"
+            )));
         } else if in_row > 0 || object == Object::Vector {
             (matrix.rows, matrix.cols) = (matrix.rows + 1, in_row);
         }
@@ -40,12 +43,19 @@ pub(super) fn read<T: Element>(input: &mut Source<'_>, object: Object) -> Result
     }
 }
 
-pub(super) fn write<T: Element>(bytes: &mut Vec<u8>, lines: &[&[T]], object: Object, digits: usize) {
+pub(super) fn write<T: Element>(
+    bytes: &mut Vec<u8>,
+    lines: &[&[T]],
+    object: Object,
+    digits: usize,
+) {
     bytes.extend(if T::KIND == Kind::I32 { &b"["[..] } else { b" [" });
     for line in lines {
         bytes.extend(if object == Object::Matrix { &b"\n  "[..] } else { b" " });
         for value in line.iter().map(|value| value.widen()) {
-            bytes.extend(general_format(value, if T::KIND == Kind::I32 { 10 } else { digits }).bytes());
+            bytes.extend(
+                general_format(value, if T::KIND == Kind::I32 { 10 } else { digits }).bytes(),
+            );
             bytes.push(b' ');
         }
     }
@@ -73,19 +83,23 @@ fn open_bracket(input: &mut Source<'_>) -> Result<()> {
 fn number<T: Element>(input: &mut Source<'_>, word: &mut Vec<u8>) -> Result<Result<T, String>> {
     word.clear();
     let belongs = |byte: u8| !byte.is_ascii_whitespace() && byte != b']' && byte != b';';
-    while word.len() < LONGEST_NUMBER && let Some(byte) = input.next_if(belongs)? {
+    while word.len() < LONGEST_NUMBER
+        && let Some(byte) = input.next_if(belongs)?
+    {
         word.push(byte);
     }
     if input.peek()?.is_none() {
         return Ok(Err("the input ends before the closing `]`".into()));
     }
-    let text = std::str::from_utf8(word).ok().filter(|text| text.len() < LONGEST_NUMBER).unwrap_or("?");
+    let text =
+        std::str::from_utf8(word).ok().filter(|text| text.len() < LONGEST_NUMBER).unwrap_or("?");
     let value = match T::KIND {
         Kind::I32 => text.parse::<i32>().ok().map(f64::from),
         Kind::F32 => text.parse::<f32>().ok().map(f64::from),
         Kind::F64 => text.parse().ok(),
     };
-    let overflows = |value: &f64| value.is_infinite() && text.bytes().any(|byte| byte.is_ascii_digit());
+    let overflows =
+        |value: &f64| value.is_infinite() && text.bytes().any(|byte| byte.is_ascii_digit());
     Ok(value.filter(|value| !overflows(value)).map(T::narrow).ok_or_else(|| {
         let shown = word[..word.len().min(40)].escape_ascii();
         format!("`{shown}` is not a number that fits {:?}", T::KIND)

@@ -5,10 +5,10 @@ use std::ops::Range;
 use keel_core::{Result, Stream};
 
 use super::{Function, Job};
+use crate::Kind;
 use crate::cpu::lanes::{Repeated, Run, transform};
 use crate::cpu::math::Float;
 use crate::cpu::{self, piece_of_rows, simd};
-use crate::Kind;
 
 /// Applies one function to some rows and columns of a job.
 pub(super) type Body = fn(&Job, Range<usize>, Range<usize>);
@@ -16,10 +16,17 @@ pub(super) type Body = fn(&Job, Range<usize>, Range<usize>);
 pub(super) fn run(stream: &Stream, kind: Kind, function: Function, job: Job) -> Result<()> {
     let body = kind.pick([function.body::<f32>(), function.body::<f64>()]);
     let weight = kind.size() * (function.inputs() + function.cost());
-    cpu::run(stream, function.label(), (job.rows * job.cols).saturating_mul(weight), move |workers| {
-        let tile = piece_of_rows(job.cols);
-        workers.for_each_tile((job.rows, job.cols), tile, &|rows, columns| body(&job, rows, columns));
-    })
+    cpu::run(
+        stream,
+        function.label(),
+        (job.rows * job.cols).saturating_mul(weight),
+        move |workers| {
+            let tile = piece_of_rows(job.cols);
+            workers.for_each_tile((job.rows, job.cols), tile, &|rows, columns| {
+                body(&job, rows, columns)
+            });
+        },
+    )
 }
 
 /// # Safety

@@ -84,7 +84,11 @@ fn run(stream: &Stream, kind: Kind, function: Function, mut job: Job) -> Result<
     }
     let kernels = [typed!("map_1"), typed!("map_2"), typed!("map_3"), typed!("map_4")];
     let packs = gpu::tune("MAP", 2); //TUNE
-    let kernels = match packs { 1 => [typed!("map_1_u1"), typed!("map_2_u1"), typed!("map_3_u1"), typed!("map_4_u1")], 4 => [typed!("map_1_u4"), typed!("map_2_u4"), typed!("map_3_u4"), typed!("map_4_u4")], _ => kernels }; //TUNE
+    let kernels = match packs {
+        1 => [typed!("map_1_u1"), typed!("map_2_u1"), typed!("map_3_u1"), typed!("map_4_u1")],
+        4 => [typed!("map_1_u4"), typed!("map_2_u4"), typed!("map_3_u4"), typed!("map_4_u4")],
+        _ => kernels,
+    }; //TUNE
     let kernel = kind.pick(kernels[function.inputs() - 1]);
     let packing = Packing::aligned(kind, Some(job.target), job.cols).shared_out(packs);
     let grid = Grid::of_threads(job.rows * packing.per_row.value);

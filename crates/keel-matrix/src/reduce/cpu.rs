@@ -42,7 +42,8 @@ pub(super) fn run(stream: &Stream, kind: Kind, job: Job, axis: Axis) -> Result<(
                 Axis::EachColumn => (band * job.cols + columns.start, 1),
                 Axis::All => (band * across + part, 1),
             };
-            let (rows, columns) = (rows.start..rows.end.min(job.rows), columns.start..columns.end.min(job.cols));
+            let (rows, columns) =
+                (rows.start..rows.end.min(job.rows), columns.start..columns.end.min(job.cols));
             body(&pass, axis, rows, columns, results);
         });
     })?;
@@ -130,7 +131,8 @@ unsafe fn reduce_tile<T: Float, Total: Float, const N: usize>(
             let mut totals = vec![empty; columns.len()];
             for inputs in rows.map(starts) {
                 for (column, total) in totals.iter_mut().enumerate() {
-                    *total = merge(*total, term(std::array::from_fn(|nth| *inputs[nth].add(column))));
+                    *total =
+                        merge(*total, term(std::array::from_fn(|nth| *inputs[nth].add(column))));
                 }
             }
             for (column, total) in totals.into_iter().enumerate() {
@@ -155,12 +157,14 @@ unsafe fn reduce_tile<T: Float, Total: Float, const N: usize>(
 fn peaks_of<T: Float>(job: &Job, rows: Range<usize>, peaks: usize) {
     const BLOCK: usize = 64;
     simd!(for row in rows {
-        let start = if job.cols == 0 { std::ptr::dangling() } else { job.x.at::<T>(row, 0).cast_const() };
+        let start =
+            if job.cols == 0 { std::ptr::dangling() } else { job.x.at::<T>(row, 0).cast_const() };
         // SAFETY: the input holds this row, and is apart from the target.
         let values = unsafe { std::slice::from_raw_parts(start, job.cols) };
         let greater = |best: T, x: T| if x > best { x } else { best };
         // SAFETY: as above.
-        let peak = unsafe { fold([Run::new(start)], job.cols, T::neg_infinity(), |[x]| x, greater) };
+        let peak =
+            unsafe { fold([Run::new(start)], job.cols, T::neg_infinity(), |[x]| x, greater) };
         // Searching block by block keeps the long part of the search in SIMD.
         let mut skipped = 0;
         for block in values.as_chunks::<BLOCK>().0 {

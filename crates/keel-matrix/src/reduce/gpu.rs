@@ -57,7 +57,8 @@ pub(super) fn run_to_host(stream: &Stream, kind: Kind, job: Job) -> Result<f64> 
     static IDLE: Mutex<Vec<(Device, PinnedBuffer<f64>)>> = Mutex::new(Vec::new());
     let device = stream.device();
     let idle = IDLE.lock().extract_if(.., |(owner, _)| owner == device).next();
-    let mut buffer = idle.map_or_else(|| PinnedBuffer::zeroed(device, MOST_PARTS), |(_, b)| Ok(b))?;
+    let mut buffer =
+        idle.map_or_else(|| PinnedBuffer::zeroed(device, MOST_PARTS), |(_, b)| Ok(b))?;
     let output = Output::of_f64(buffer.view().as_ptr() as usize);
     let pass = Pass::plan(stream, kind, Job { output, ..job }, Axis::All);
     pass.launch(stream)?;
@@ -108,15 +109,18 @@ impl Pass {
             }
             Axis::EachRow => {
                 let wanted = (blocks / job.rows).min(packs / (2 * round));
-                let cut = cut(packs, round, if packs > worth_splitting * round { wanted } else { 1 });
-                let per_thread = if job.rows < blocks { BATCH } else { gpu::tune("ROUNDS", 2) * BATCH };
+                let cut =
+                    cut(packs, round, if packs > worth_splitting * round { wanted } else { 1 });
+                let per_thread =
+                    if job.rows < blocks { BATCH } else { gpu::tune("ROUNDS", 2) * BATCH };
                 let size = group_size(packs.div_ceil(per_thread).min(THREADS));
                 (cut, Grid::of_groups(job.rows * cut.0, size))
             }
             Axis::EachColumn => {
                 let deepest = job.rows.div_ceil(BATCH).next_power_of_two();
                 // Narrow blocks spread a small matrix over the GPU; wide ones suit the memory.
-                let is_small = job.rows * packs <= worth_splitting * round * multiprocessors(stream)
+                let is_small = job.rows * packs
+                    <= worth_splitting * round * multiprocessors(stream)
                     && job.rows <= worth_splitting * round / 4;
                 let across = if is_small { 4 } else { gpu::tune("ACROSS", 32) };
                 let across = across.max(THREADS / deepest).min(packs.next_power_of_two());
@@ -148,6 +152,8 @@ impl Pass {
             Axis::All => (self.axis.label(), folds!("reduce_all")),
         };
         // SAFETY: the operands were checked, and the output has room for every part's result.
-        unsafe { gpu::launch(stream, name, (&KERNELS, self.kind.pick(kernels)), self.grid, &self.args) }
+        unsafe {
+            gpu::launch(stream, name, (&KERNELS, self.kind.pick(kernels)), self.grid, &self.args)
+        }
     }
 }

@@ -29,7 +29,14 @@ fn apply<T: Float>(job: Job, function: RowFunction, rows: Range<usize>) {
 /// # Safety
 /// The target and the function's inputs hold `len` elements, and are the same or apart.
 #[inline(always)]
-unsafe fn apply_to_row<T: Float>(function: RowFunction, target: *mut T, x: Run<T>, y: Run<T>, len: usize, a: f64) {
+unsafe fn apply_to_row<T: Float>(
+    function: RowFunction,
+    target: *mut T,
+    x: Run<T>,
+    y: Run<T>,
+    len: usize,
+    a: f64,
+) {
     macro_rules! sum {
         ([$($input:ident),+] => $term:expr) => {
             T::narrow(fold([$($input),+], len, 0.0, #[inline(always)] |[$($input),+]: [T; _]| $term.widen(), f64::add))

@@ -67,7 +67,9 @@ pub(super) fn run(stream: &Stream, kind: Kind, function: RowFunction, job: Job) 
         rows_ahead: if is_long { gpu::tune("AHEAD", 0) * multiprocessors(stream) / 2 } else { 0 },
     };
     // SAFETY: the operands were checked, and `totals` has a pair of numbers for each part.
-    let launch = |kernel, grid, args: &Args| unsafe { gpu::launch(stream, LABEL, (&KERNELS, kernel), grid, args) };
+    let launch = |kernel, grid, args: &Args| unsafe {
+        gpu::launch(stream, LABEL, (&KERNELS, kernel), grid, args)
+    };
     if parts == 1 {
         return launch(kernel, grid, &args);
     }

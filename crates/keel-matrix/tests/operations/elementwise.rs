@@ -83,37 +83,69 @@ fn every_function_matches_its_formula<T: Real>(case: &mut Case) {
 fn check_function<T: Real>(case: &mut Case, function: Function) {
     let (rows, cols) = case.shape;
     let mut target = case.operand::<T>(case.shape);
-    let shapes = [Some(case.shape), Some(case.shape), None, Some((1, cols)), Some((rows, 1)), Some((1, 1))];
-    let operands: Vec<_> = (0..function.inputs()).map(|_| case.pick(&shapes).map(|shape| case.operand::<T>(shape))).collect();
+    let shapes =
+        [Some(case.shape), Some(case.shape), None, Some((1, cols)), Some((rows, 1)), Some((1, 1))];
+    let operands: Vec<_> = (0..function.inputs())
+        .map(|_| case.pick(&shapes).map(|shape| case.operand::<T>(shape)))
+        .collect();
     let infinite = function == Function::NormGradient && case.random.bool();
     let (a, b) = (if infinite { f64::INFINITY } else { case.scalar() }, case.scalar());
     let expected = target.expect(|row, column| {
-        let element = |nth: usize| operands.get(nth).map_or(0.0, |x| x.as_ref().unwrap_or(&target).at(row, column));
+        let element = |nth: usize| {
+            operands.get(nth).map_or(0.0, |x| x.as_ref().unwrap_or(&target).at(row, column))
+        };
         formula::<T>(function, std::array::from_fn(element), a, b)
     });
-    map(&case.stream, target.view_mut(), function, &as_inputs(&operands), &[a, b][..function.scalars()]).unwrap();
+    map(
+        &case.stream,
+        target.view_mut(),
+        function,
+        &as_inputs(&operands),
+        &[a, b][..function.scalars()],
+    )
+    .unwrap();
     target.check(&case.stream, &expected, &format!("{function:?}({a}, {b})"));
 }
 
 fn row_formula(function: RowFunction, x: &[f64], y: &[f64], a: f64) -> Vec<Expected> {
-    let sum = |term: &dyn Fn(f64, f64) -> f64| Expected::sum(x.iter().zip(y).map(|(x, y)| term(*x, *y)));
+    let sum =
+        |term: &dyn Fn(f64, f64) -> f64| Expected::sum(x.iter().zip(y).map(|(x, y)| term(*x, *y)));
     // A row's sums are long, so they get the room of twice as many roundings.
     let each = |value: &dyn Fn(f64, f64) -> (f64, f64)| {
-        x.iter().zip(y).map(|(x, y)| value(*x, *y)).map(|(value, size)| Expected(value, 2.0 * size)).collect()
+        x.iter()
+            .zip(y)
+            .map(|(x, y)| value(*x, *y))
+            .map(|(value, size)| Expected(value, 2.0 * size))
+            .collect()
     };
     let peak = x.iter().copied().fold(f64::NEG_INFINITY, f64::max);
-    let (powers, dot, total) = (sum(&|x, _| (x - peak).exp()).0, sum(&|x, y| x * y), sum(&|_, y| y));
+    let (powers, dot, total) =
+        (sum(&|x, _| (x - peak).exp()).0, sum(&|x, y| x * y), sum(&|_, y| y));
     let (squares, wanted) = (sum(&|x, _| x * x).0, x.len() as f64 * a * a);
     let floored = squares / wanted < 2f64.powi(-66);
     let scale = if floored { 2f64.powi(33) } else { (wanted / squares).sqrt() };
-    let pull = if floored { Expected::exactly(0.0) } else { Expected(dot.0 / squares, 2.0 * dot.1 / squares) };
+    let pull = if floored {
+        Expected::exactly(0.0)
+    } else {
+        Expected(dot.0 / squares, 2.0 * dot.1 / squares)
+    };
     match function {
-        RowFunction::Softmax => each(&|x, _| ((x - peak).exp() / powers, (x - peak).exp() / powers * 2.0)),
-        RowFunction::LogSoftmax => each(&|x, _| (x - peak - powers.ln(), peak - x + powers.ln() + 1.0)),
+        RowFunction::Softmax => {
+            each(&|x, _| ((x - peak).exp() / powers, (x - peak).exp() / powers * 2.0))
+        }
+        RowFunction::LogSoftmax => {
+            each(&|x, _| (x - peak - powers.ln(), peak - x + powers.ln() + 1.0))
+        }
         RowFunction::Normalize => each(&|x, _| (scale * x, scale * x.abs())),
-        RowFunction::SoftmaxGradient => each(&|x, y| (x * (y - dot.0), x.abs() * (y.abs() + dot.1))),
-        RowFunction::LogSoftmaxGradient => each(&|x, y| (y - x.exp() * total.0, y.abs() + x.exp() * total.1)),
-        RowFunction::NormalizeGradient => each(&|x, y| (scale * (y - pull.0 * x), scale * (y.abs() + pull.1 * x.abs()))),
+        RowFunction::SoftmaxGradient => {
+            each(&|x, y| (x * (y - dot.0), x.abs() * (y.abs() + dot.1)))
+        }
+        RowFunction::LogSoftmaxGradient => {
+            each(&|x, y| (y - x.exp() * total.0, y.abs() + x.exp() * total.1))
+        }
+        RowFunction::NormalizeGradient => {
+            each(&|x, y| (scale * (y - pull.0 * x), scale * (y.abs() + pull.1 * x.abs())))
+        }
         _ => panic!("{function:?} has no reference"),
     }
 }
@@ -121,11 +153,21 @@ fn row_formula(function: RowFunction, x: &[f64], y: &[f64], a: f64) -> Vec<Expec
 fn every_row_function_matches_its_formula<T: Real>(case: &mut Case) {
     for function in RowFunction::ALL.iter().copied() {
         let mut target = case.operand::<T>(case.shape);
-        let operands: Vec<_> = (0..function.inputs()).map(|_| case.random.bool().then(|| case.operand::<T>(case.shape))).collect();
+        let operands: Vec<_> = (0..function.inputs())
+            .map(|_| case.random.bool().then(|| case.operand::<T>(case.shape)))
+            .collect();
         let a = case.pick(&[1.0, 0.5]);
-        let [x, y] = [&operands[0], &operands[operands.len() - 1]].map(|x| x.as_ref().unwrap_or(&target).values.chunks(case.shape.1.max(1)));
+        let [x, y] = [&operands[0], &operands[operands.len() - 1]]
+            .map(|x| x.as_ref().unwrap_or(&target).values.chunks(case.shape.1.max(1)));
         let expected: Vec<_> = x.zip(y).flat_map(|(x, y)| row_formula(function, x, y, a)).collect();
-        map_rows(&case.stream, target.view_mut(), function, &as_inputs(&operands), &[a][..function.scalars()]).unwrap();
+        map_rows(
+            &case.stream,
+            target.view_mut(),
+            function,
+            &as_inputs(&operands),
+            &[a][..function.scalars()],
+        )
+        .unwrap();
         target.check(&case.stream, &expected, &format!("{function:?}"));
     }
 }

@@ -57,7 +57,13 @@ pub fn for_all(device: &Device, cases: u32, property: fn(&mut Case)) {
         1 => (1..3usize, 8000..70_000usize),
         1 => (8000..70_000usize, 1..3usize),
     ];
-    let config = Config { cases, rng_seed: RngSeed::Fixed(3), failure_persistence: None, max_shrink_iters: 8, ..Config::default() };
+    let config = Config {
+        cases,
+        rng_seed: RngSeed::Fixed(3),
+        failure_persistence: None,
+        max_shrink_iters: 8,
+        ..Config::default()
+    };
     let outcome = TestRunner::new(config).run(&(shapes, any::<u64>()), |(shape, seed)| {
         property(&mut Case::new(device, shape, seed));
         Ok(())
@@ -101,14 +107,25 @@ impl Case {
         self.placed(shape, stride, values)
     }
 
-    pub fn placed<T: Element>(&mut self, shape: Shape, stride: usize, values: Vec<f64>) -> Operand<T> {
+    pub fn placed<T: Element>(
+        &mut self,
+        shape: Shape,
+        stride: usize,
+        values: Vec<f64>,
+    ) -> Operand<T> {
         let offset = if self.random.bool() { 8 } else { self.random.usize(4..40) };
         let values: Vec<f64> = values.into_iter().map(|value| T::narrow(value).widen()).collect();
         let mut all = vec![T::narrow(GUARD); offset + shape.0 * stride + 8];
         for (index, value) in values.iter().enumerate() {
             all[offset + index / shape.1 * stride + index % shape.1] = T::narrow(*value);
         }
-        Operand { buffer: Buffer::from_slice(&self.stream, &all).unwrap(), offset, stride, shape, values }
+        Operand {
+            buffer: Buffer::from_slice(&self.stream, &all).unwrap(),
+            offset,
+            stride,
+            shape,
+            values,
+        }
     }
 }
 
@@ -119,18 +136,22 @@ impl<T: Element> Operand<T> {
     }
 
     pub fn view(&self) -> View<'_, T> {
-        let rows = self.buffer.view().columns(self.offset..self.offset + self.shape.0 * self.stride);
+        let rows =
+            self.buffer.view().columns(self.offset..self.offset + self.shape.0 * self.stride);
         rows.unwrap().reshape(self.shape.0, self.stride).unwrap().columns(0..self.shape.1).unwrap()
     }
 
     pub fn view_mut(&mut self) -> ViewMut<'_, T> {
-        let rows = self.buffer.view_mut().columns(self.offset..self.offset + self.shape.0 * self.stride);
+        let rows =
+            self.buffer.view_mut().columns(self.offset..self.offset + self.shape.0 * self.stride);
         rows.unwrap().reshape(self.shape.0, self.stride).unwrap().columns(0..self.shape.1).unwrap()
     }
 
     /// The reference of every element, computed before the operand is changed.
     pub fn expect(&self, reference: impl Fn(usize, usize) -> Expected) -> Vec<Expected> {
-        (0..self.values.len()).map(|index| reference(index / self.shape.1, index % self.shape.1)).collect()
+        (0..self.values.len())
+            .map(|index| reference(index / self.shape.1, index % self.shape.1))
+            .collect()
     }
 
     /// Every element is within 8 roundings of its terms, and every guard is intact.

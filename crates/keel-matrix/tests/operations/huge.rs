@@ -11,33 +11,57 @@ fn numbers(stream: &Stream, count: usize, number: impl Fn(usize) -> usize) -> Bu
 fn every_family_works(rows: usize, cols: usize) {
     let stream = &Stream::new(&keel_core::testing::gpu()).unwrap();
     let read = |view: View<'_, f32>| stream.download(view).unwrap();
-    let last_row = |view: View<'_, f32>| read(view.rows(view.shape().0 - 1..view.shape().0).unwrap());
+    let last_row =
+        |view: View<'_, f32>| read(view.rows(view.shape().0 - 1..view.shape().0).unwrap());
     let all = |reduction, view: View<'_, f32>| reduce_to_host(stream, reduction, &[view]).unwrap();
     let (down, across) = (numbers(stream, rows, |r| r % 5), numbers(stream, cols, |c| c % 3));
     let down = down.view().reshape(rows, 1).unwrap();
-    let [mut matrix, mut other] = [(); 2].map(|()| Buffer::<f32>::pitched(stream, rows, cols).unwrap());
+    let [mut matrix, mut other] =
+        [(); 2].map(|()| Buffer::<f32>::pitched(stream, rows, cols).unwrap());
 
-    map(stream, matrix.view_mut(), Function::AddScaled, &[down.into(), across.view().into()], &[1.0, 1.0]).unwrap();
-    let (fives, threes) = ((0..rows).map(|r| r % 5).sum::<usize>(), (0..cols).map(|c| c % 3).sum::<usize>());
+    map(
+        stream,
+        matrix.view_mut(),
+        Function::AddScaled,
+        &[down.into(), across.view().into()],
+        &[1.0, 1.0],
+    )
+    .unwrap();
+    let (fives, threes) =
+        ((0..rows).map(|r| r % 5).sum::<usize>(), (0..cols).map(|c| c % 3).sum::<usize>());
     let total = (fives * cols + threes * rows) as f64;
     assert_eq!(all(Reduction::Sum, matrix.view()), total);
 
-    let [mut row_sums, mut column_sums] = [rows, cols].map(|count| Buffer::<f32>::zeroed(stream, count).unwrap());
+    let [mut row_sums, mut column_sums] =
+        [rows, cols].map(|count| Buffer::<f32>::zeroed(stream, count).unwrap());
     for target in [row_sums.view_mut().reshape(rows, 1).unwrap(), column_sums.view_mut()] {
         reduce(stream, target, Reduction::Sum, &[matrix.view()], Blend::ASSIGN).unwrap();
     }
     let row_sum = |r: usize| (r % 5 * cols + threes) as f32;
     assert!(read(row_sums.view()).into_iter().eq((0..rows).map(row_sum)));
-    assert!(read(column_sums.view()).into_iter().eq((0..cols).map(|c| (c % 3 * rows + fives) as f32)));
+    assert!(
+        read(column_sums.view()).into_iter().eq((0..cols).map(|c| (c % 3 * rows + fives) as f32))
+    );
 
     let mut indices = Buffer::<i32>::zeroed(stream, rows).unwrap();
     find_row_peaks(stream, indices.view_mut(), matrix.view()).unwrap();
     assert!(stream.download(indices.view()).unwrap().iter().all(|peak| *peak == 2));
 
-    let reversed = |count: usize| Buffer::from_slice(stream, &(0..count as i32).rev().collect::<Vec<_>>()).unwrap();
+    let reversed = |count: usize| {
+        Buffer::from_slice(stream, &(0..count as i32).rev().collect::<Vec<_>>()).unwrap()
+    };
     for (select, count) in [(Select::Rows, rows), (Select::Columns, cols)] {
-        gather(stream, other.view_mut(), matrix.view(), Indices::new(select, reversed(count).view()), Update::Assign).unwrap();
-        let element = |c: usize| if select == Select::Rows { c % 3 } else { (rows - 1) % 5 + (cols - 1 - c) % 3 };
+        gather(
+            stream,
+            other.view_mut(),
+            matrix.view(),
+            Indices::new(select, reversed(count).view()),
+            Update::Assign,
+        )
+        .unwrap();
+        let element = |c: usize| {
+            if select == Select::Rows { c % 3 } else { (rows - 1) % 5 + (cols - 1 - c) % 3 }
+        };
         assert!(last_row(other.view()).into_iter().eq((0..cols).map(|c| element(c) as f32)));
         assert_eq!(all(Reduction::Sum, other.view()), total);
     }
@@ -49,11 +73,22 @@ fn every_family_works(rows: usize, cols: usize) {
 
     other = Buffer::pitched(stream, cols, rows).unwrap();
     transpose(stream, other.view_mut(), matrix.view(), Blend::ASSIGN).unwrap();
-    assert!(last_row(other.view()).into_iter().eq((0..rows).map(|r| (r % 5 + (cols - 1) % 3) as f32)));
+    assert!(
+        last_row(other.view()).into_iter().eq((0..rows).map(|r| (r % 5 + (cols - 1) % 3) as f32))
+    );
     assert_eq!(all(Reduction::Sum, other.view()), total);
 
-    let (ones, target) = (numbers(stream, cols, |_| 1), row_sums.view_mut().reshape(rows, 1).unwrap());
-    multiply(stream, target, matrix.view().into(), Factor::Transposed(ones.view()), Blend::new(2.0, 0.0), Precision::Full).unwrap();
+    let (ones, target) =
+        (numbers(stream, cols, |_| 1), row_sums.view_mut().reshape(rows, 1).unwrap());
+    multiply(
+        stream,
+        target,
+        matrix.view().into(),
+        Factor::Transposed(ones.view()),
+        Blend::new(2.0, 0.0),
+        Precision::Full,
+    )
+    .unwrap();
     assert!(read(row_sums.view()).into_iter().eq((0..rows).map(|r| 2.0 * row_sum(r))));
 }
 

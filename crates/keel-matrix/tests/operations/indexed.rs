@@ -1,7 +1,10 @@
 //! Gathers and scatters.
 
 use keel_core::{Buffer, Device, Result};
-use keel_matrix::{Indices, Outside, Real, Select, Update, gather, gather_from_addresses, scatter, scatter_to_addresses};
+use keel_matrix::{
+    Indices, Outside, Real, Select, Update, gather, gather_from_addresses, scatter,
+    scatter_to_addresses,
+};
 
 use crate::harness::{Case, Expected, Operand, properties};
 
@@ -11,7 +14,10 @@ properties!(
     scatters_update_what_is_selected: 100,
     addresses_work_like_indices: 100,
 );
-keel_core::device_tests!(large_gathers_and_scatters_are_shared_out_rightly, a_bad_index_is_reported_once);
+keel_core::device_tests!(
+    large_gathers_and_scatters_are_shared_out_rightly,
+    a_bad_index_is_reported_once
+);
 
 fn any_update(case: &mut Case) -> Update {
     let factor = case.scalar();
@@ -53,11 +59,19 @@ fn assert_reported(case: &Case, queued: Result<()>, has_mistake: bool) {
 }
 
 /// The indices of `count` cells, and the cell that each stands for.
-fn any_cells(case: &mut Case, select: Select, (rows, cols): (usize, usize)) -> (Vec<i32>, Vec<(i32, i32)>) {
+fn any_cells(
+    case: &mut Case,
+    select: Select,
+    (rows, cols): (usize, usize),
+) -> (Vec<i32>, Vec<(i32, i32)>) {
     let cells: Vec<_> = match select {
         Select::CellOfEachRow => (0..rows as i32).map(|row| (row, any_index(case, cols))).collect(),
-        Select::CellOfEachColumn => (0..cols as i32).map(|column| (any_index(case, rows), column)).collect(),
-        _ => (0..case.random.usize(..400)).map(|_| (any_index(case, rows), any_index(case, cols))).collect(),
+        Select::CellOfEachColumn => {
+            (0..cols as i32).map(|column| (any_index(case, rows), column)).collect()
+        }
+        _ => (0..case.random.usize(..400))
+            .map(|_| (any_index(case, rows), any_index(case, cols)))
+            .collect(),
     };
     let indices = cells.iter().flat_map(|&(row, column)| match select {
         Select::CellOfEachRow => vec![column],
@@ -78,7 +92,12 @@ fn gathers_take_what_is_selected<T: Real>(case: &mut Case) {
         let (indices, cells) = match select {
             Rows => (some(rows), Vec::new()),
             Columns => (some(cols), Vec::new()),
-            RowOffsets => ((0..case.random.usize(..4)).map(|_| case.pick(&[-2, 0, 1, i32::MAX, i32::MIN])).collect(), Vec::new()),
+            RowOffsets => (
+                (0..case.random.usize(..4))
+                    .map(|_| case.pick(&[-2, 0, 1, i32::MAX, i32::MIN]))
+                    .collect(),
+                Vec::new(),
+            ),
             _ => any_cells(case, select, case.shape),
         };
         let shape = match select {
@@ -87,22 +106,34 @@ fn gathers_take_what_is_selected<T: Real>(case: &mut Case) {
             RowOffsets => (rows, indices.len() * cols),
             _ => (1, cells.len()),
         };
-        let (mut target, update, outside) = (case.operand::<T>(shape), any_update(case), case.pick(Outside::ALL));
+        let (mut target, update, outside) =
+            (case.operand::<T>(shape), any_update(case), case.pick(Outside::ALL));
         let has_mistake = std::cell::Cell::new(false);
         let expected = target.expect(|row, column| {
             let (r, c, old) = (row as i32, column as i32, target.at(row, column));
             let wanted = match select {
                 Rows => (indices[row], c),
                 Columns => (r, indices[column]),
-                RowOffsets => (r.saturating_add(indices[column / cols]).clamp(0, rows as i32 - 1), c % cols as i32),
+                RowOffsets => (
+                    r.saturating_add(indices[column / cols]).clamp(0, rows as i32 - 1),
+                    c % cols as i32,
+                ),
                 _ => cells[column],
             };
             match cell(wanted, source.shape) {
-                Ok((row, column)) => updated(update, old, Expected::exactly(source.at(row, column))),
-                Err(_) if outside == Outside::Infinity => updated(update, old, Expected::exactly(f64::INFINITY)),
+                Ok((row, column)) => {
+                    updated(update, old, Expected::exactly(source.at(row, column)))
+                }
+                Err(_) if outside == Outside::Infinity => {
+                    updated(update, old, Expected::exactly(f64::INFINITY))
+                }
                 Err(index) => {
                     has_mistake.set(has_mistake.get() || is_mistake(index, outside));
-                    Expected::exactly(if update == Update::Assign && !is_mistake(index, outside) { 0.0 } else { old })
+                    Expected::exactly(if update == Update::Assign && !is_mistake(index, outside) {
+                        0.0
+                    } else {
+                        old
+                    })
                 }
             }
         });
@@ -120,23 +151,43 @@ fn range_gathers_take_sums<T: Real>(case: &mut Case) {
     for (select, limit) in [(Select::RowRanges, rows), (Select::ColumnRanges, cols)] {
         let ranges: Vec<[i32; 2]> = (0..case.random.usize(..limit + 3))
             .map(|_| match any_index(case, limit) {
-                first if inside(first, limit).is_some() => [first, (first + case.random.i32(0..6)).min(limit as i32)],
+                first if inside(first, limit).is_some() => {
+                    [first, (first + case.random.i32(0..6)).min(limit as i32)]
+                }
                 first => [first, case.pick(&[first, 0, i32::MAX])],
             })
             .collect();
-        let is_valid = |[first, end]: [i32; 2]| first == end || (0 <= first && first < end && end as usize <= limit);
-        let shape = if select == Select::RowRanges { (ranges.len(), cols) } else { (rows, ranges.len()) };
+        let is_valid = |[first, end]: [i32; 2]| {
+            first == end || (0 <= first && first < end && end as usize <= limit)
+        };
+        let shape =
+            if select == Select::RowRanges { (ranges.len(), cols) } else { (rows, ranges.len()) };
         let (mut target, update) = (case.operand::<T>(shape), any_update(case));
         let expected = target.expect(|row, column| {
-            let (range, old) = (ranges[if select == Select::RowRanges { row } else { column }], target.at(row, column));
-            let term = |n: i32| if select == Select::RowRanges { source.at(n as usize, column) } else { source.at(row, n as usize) };
+            let (range, old) = (
+                ranges[if select == Select::RowRanges { row } else { column }],
+                target.at(row, column),
+            );
+            let term = |n: i32| {
+                if select == Select::RowRanges {
+                    source.at(n as usize, column)
+                } else {
+                    source.at(row, n as usize)
+                }
+            };
             match is_valid(range) {
                 true => updated(update, old, Expected::sum((range[0]..range[1]).map(term))),
                 false => Expected::exactly(old),
             }
         });
         let values = Buffer::from_slice(&case.stream, ranges.as_flattened()).unwrap();
-        let queued = gather(&case.stream, target.view_mut(), source.view(), Indices::new(select, values.view()), update);
+        let queued = gather(
+            &case.stream,
+            target.view_mut(),
+            source.view(),
+            Indices::new(select, values.view()),
+            update,
+        );
         assert_reported(case, queued, !expected.is_empty() && !ranges.into_iter().all(is_valid));
         target.check(&case.stream, &expected, &format!("{select:?}, {update:?}"));
     }
@@ -150,7 +201,12 @@ fn distinct_rows(case: &mut Case, none: i32) -> Vec<i32> {
     rows.into_iter().map(|row| if case.random.u8(..8) == 0 { none } else { row }).collect()
 }
 
-fn after_scatter<T: Real>(target: &Operand<T>, source: &Operand<T>, rows: &[i32], update: Update) -> Vec<Expected> {
+fn after_scatter<T: Real>(
+    target: &Operand<T>,
+    source: &Operand<T>,
+    rows: &[i32],
+    update: Update,
+) -> Vec<Expected> {
     let mut origins = vec![None; target.shape.0];
     for (from, to) in rows.iter().enumerate() {
         inside(*to, target.shape.0).inspect(|to| origins[*to] = Some(from));
@@ -162,21 +218,28 @@ fn after_scatter<T: Real>(target: &Operand<T>, source: &Operand<T>, rows: &[i32]
 }
 
 fn scatters_update_what_is_selected<T: Real>(case: &mut Case) {
-    let (none, outside, update) = (case.pick(&[-1, i32::MAX]), case.pick(Outside::ALL), any_update(case));
+    let (none, outside, update) =
+        (case.pick(&[-1, i32::MAX]), case.pick(Outside::ALL), any_update(case));
     let rows = distinct_rows(case, none);
-    let (mut target, source) = (case.operand::<T>(case.shape), case.operand::<T>((rows.len(), case.shape.1)));
+    let (mut target, source) =
+        (case.operand::<T>(case.shape), case.operand::<T>((rows.len(), case.shape.1)));
     let expected = after_scatter(&target, &source, &rows, update);
     let values = Buffer::from_slice(&case.stream, &rows).unwrap();
     let indices = Indices { select: Select::Rows, values: values.view(), outside };
     let queued = scatter(&case.stream, target.view_mut(), Some(source.view()), indices, update);
-    assert_reported(case, queued, case.shape.1 > 0 && rows.contains(&none) && is_mistake(none, outside));
+    assert_reported(
+        case,
+        queued,
+        case.shape.1 > 0 && rows.contains(&none) && is_mistake(none, outside),
+    );
     target.check(&case.stream, &expected, &format!("scatter of rows, {update:?}"));
 
     for select in [Select::Cells, Select::CellOfEachRow, Select::CellOfEachColumn] {
         let ((indices, cells), factor) = (any_cells(case, select, case.shape), case.scalar());
         let mut target = case.operand::<T>(case.shape);
         let source = case.random.bool().then(|| case.operand::<T>((1, cells.len())));
-        let (mut expected, mut has_mistake) = (target.expect(|row, column| Expected::exactly(target.at(row, column))), false);
+        let (mut expected, mut has_mistake) =
+            (target.expect(|row, column| Expected::exactly(target.at(row, column))), false);
         for (nth, wanted) in cells.into_iter().enumerate() {
             let term = factor * source.as_ref().map_or(1.0, |source| source.at(0, nth));
             match cell(wanted, case.shape) {
@@ -188,7 +251,10 @@ fn scatters_update_what_is_selected<T: Real>(case: &mut Case) {
             }
         }
         let values = Buffer::from_slice(&case.stream, &indices).unwrap();
-        let (source, indices) = (source.as_ref().map(Operand::view), Indices { select, values: values.view(), outside });
+        let (source, indices) = (
+            source.as_ref().map(Operand::view),
+            Indices { select, values: values.view(), outside },
+        );
         let queued = scatter(&case.stream, target.view_mut(), source, indices, Update::Add(factor));
         assert_reported(case, queued, has_mistake);
         target.check(&case.stream, &expected, &format!("scatter of {select:?}"));
@@ -197,22 +263,28 @@ fn scatters_update_what_is_selected<T: Real>(case: &mut Case) {
 
 fn addresses_work_like_indices<T: Real>(case: &mut Case) {
     let (rows, update) = (distinct_rows(case, -1), any_update(case));
-    let (indexed, mut dense) = (case.operand::<T>(case.shape), case.operand::<T>((rows.len(), case.shape.1)));
+    let (indexed, mut dense) =
+        (case.operand::<T>(case.shape), case.operand::<T>((rows.len(), case.shape.1)));
     let address = |row: usize| indexed.view().rows(row..row + 1).unwrap().as_ptr() as usize;
-    let addresses: Vec<usize> = rows.iter().map(|row| inside(*row, case.shape.0).map_or(0, address)).collect();
+    let addresses: Vec<usize> =
+        rows.iter().map(|row| inside(*row, case.shape.0).map_or(0, address)).collect();
     let addresses = Buffer::from_slice(&case.stream, &addresses).unwrap();
     if case.random.bool() {
         let expected = after_scatter(&indexed, &dense, &rows, update);
         // SAFETY: the addresses are distinct rows of `indexed`, which nothing else is using.
-        unsafe { scatter_to_addresses(&case.stream, addresses.view(), dense.view(), update) }.unwrap();
+        unsafe { scatter_to_addresses(&case.stream, addresses.view(), dense.view(), update) }
+            .unwrap();
         return indexed.check(&case.stream, &expected, "scatter to addresses");
     }
-    let expected = dense.expect(|row, column| match (inside(rows[row], case.shape.0), dense.at(row, column)) {
-        (Some(from), old) => updated(update, old, Expected::exactly(indexed.at(from, column))),
-        (None, old) => Expected::exactly(if update == Update::Assign { 0.0 } else { old }),
+    let expected = dense.expect(|row, column| {
+        match (inside(rows[row], case.shape.0), dense.at(row, column)) {
+            (Some(from), old) => updated(update, old, Expected::exactly(indexed.at(from, column))),
+            (None, old) => Expected::exactly(if update == Update::Assign { 0.0 } else { old }),
+        }
     });
     // SAFETY: the addresses are rows of `indexed`.
-    unsafe { gather_from_addresses(&case.stream, dense.view_mut(), addresses.view(), update) }.unwrap();
+    unsafe { gather_from_addresses(&case.stream, dense.view_mut(), addresses.view(), update) }
+        .unwrap();
     dense.check(&case.stream, &expected, "gather from addresses");
 }
 
@@ -230,7 +302,13 @@ fn a_bad_index_is_reported_once(device: &Device) {
     let (source, mut target) = (case.operand::<f32>((2, 3)), case.operand::<f32>((1, 3)));
     let (stream, other) = (&case.stream, keel_core::Stream::new(device).unwrap());
     let values = Buffer::from_slice(stream, &[17]).unwrap();
-    let queued = gather(stream, target.view_mut(), source.view(), Indices::new(Select::Rows, values.view()), Update::Assign);
+    let queued = gather(
+        stream,
+        target.view_mut(),
+        source.view(),
+        Indices::new(Select::Rows, values.view()),
+        Update::Assign,
+    );
     assert_eq!(queued.is_err(), stream.is_immediate());
     other.synchronize().unwrap();
     let error = queued.and_then(|()| stream.download(target.view())).unwrap_err();

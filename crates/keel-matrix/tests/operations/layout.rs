@@ -9,9 +9,13 @@ properties!(transposes_swap_rows_and_columns: 200, triangles_leave_the_rest_alon
 keel_core::device_tests!(large_transposes_are_shared_out_rightly);
 
 fn transposes_swap_rows_and_columns<T: Real>(case: &mut Case) {
-    let (source, mut target) = (case.operand::<T>((case.shape.1, case.shape.0)), case.operand::<T>(case.shape));
-    let (alpha, beta) = if case.random.bool() { (1.0, 0.0) } else { (case.scalar(), case.scalar()) };
-    let expected = target.expect(|row, column| Expected::exactly(source.at(column, row)).blended(alpha, beta, target.at(row, column)));
+    let (source, mut target) =
+        (case.operand::<T>((case.shape.1, case.shape.0)), case.operand::<T>(case.shape));
+    let (alpha, beta) =
+        if case.random.bool() { (1.0, 0.0) } else { (case.scalar(), case.scalar()) };
+    let expected = target.expect(|row, column| {
+        Expected::exactly(source.at(column, row)).blended(alpha, beta, target.at(row, column))
+    });
     transpose(&case.stream, target.view_mut(), source.view(), Blend::new(alpha, beta)).unwrap();
     target.check(&case.stream, &expected, "transpose");
 }
@@ -19,7 +23,11 @@ fn transposes_swap_rows_and_columns<T: Real>(case: &mut Case) {
 fn triangles_leave_the_rest_alone<T: Real>(case: &mut Case) {
     let side = case.shape.1 % 400;
     for triangle in Triangle::ALL.iter().copied() {
-        let mut matrix = case.operand::<T>(if triangle == Triangle::ZeroUpper { case.shape } else { (side, side) });
+        let mut matrix = case.operand::<T>(if triangle == Triangle::ZeroUpper {
+            case.shape
+        } else {
+            (side, side)
+        });
         let expected = matrix.expect(|row, column| {
             Expected::exactly(match triangle {
                 Triangle::UpperFromLower => matrix.at(row.max(column), row.min(column)),
@@ -35,7 +43,8 @@ fn triangles_leave_the_rest_alone<T: Real>(case: &mut Case) {
 
 fn conversions_round_as_rust_does<T: Real>(case: &mut Case) {
     fn check<To: Element, From: Element>(case: &mut Case) {
-        let (source, mut target) = (case.operand::<From>(case.shape), case.operand::<To>(case.shape));
+        let (source, mut target) =
+            (case.operand::<From>(case.shape), case.operand::<To>(case.shape));
         let expected = target.expect(|row, column| Expected::exactly(source.at(row, column)));
         convert(&case.stream, target.view_mut(), source.view()).unwrap();
         target.check(&case.stream, &expected, "convert");

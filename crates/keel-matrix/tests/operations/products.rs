@@ -18,10 +18,14 @@ fn check<T: Real>(case: &mut Case, inner: usize, blend: Blend) {
     let ((rows, cols), turned) = (case.shape, [case.random.bool(), case.random.bool()]);
     let left = case.operand::<T>(if turned[0] { (inner, rows) } else { (rows, inner) });
     let right = case.operand::<T>(if turned[1] { (cols, inner) } else { (inner, cols) });
-    let at = |matrix: &Operand<T>, turned, row, column| if turned { matrix.at(column, row) } else { matrix.at(row, column) };
+    let at = |matrix: &Operand<T>, turned, row, column| {
+        if turned { matrix.at(column, row) } else { matrix.at(row, column) }
+    };
     let mut target = case.operand::<T>(case.shape);
     let expected = target.expect(|row, column| {
-        let terms = (0..inner).filter(|_| blend.alpha != 0.0).map(|k| at(&left, turned[0], row, k) * at(&right, turned[1], k, column));
+        let terms = (0..inner)
+            .filter(|_| blend.alpha != 0.0)
+            .map(|k| at(&left, turned[0], row, k) * at(&right, turned[1], k, column));
         Expected::sum(terms).blended(blend.alpha, blend.beta, target.at(row, column))
     });
     let factor = |view, turned| if turned { Factor::Transposed(view) } else { Factor::Plain(view) };
@@ -41,8 +45,17 @@ fn a_factor_may_repeat_one_row(device: &Device) {
     let stream = device.current_stream();
     let row = Buffer::from_slice(&stream, &[1.0f32, 2.0]).unwrap();
     // SAFETY: all three rows are the buffer's one.
-    let rows = unsafe { View::from_raw(row.view().as_ptr(), 3, 2, 0, Place::Device(device)) }.unwrap();
+    let rows =
+        unsafe { View::from_raw(row.view().as_ptr(), 3, 2, 0, Place::Device(device)) }.unwrap();
     let mut target = Buffer::<f32>::pitched(&stream, 2, 2).unwrap();
-    multiply(&stream, target.view_mut(), Factor::Transposed(rows), rows.into(), Blend::ASSIGN, Precision::Tf32).unwrap();
+    multiply(
+        &stream,
+        target.view_mut(),
+        Factor::Transposed(rows),
+        rows.into(),
+        Blend::ASSIGN,
+        Precision::Tf32,
+    )
+    .unwrap();
     assert_eq!(stream.download(target.view()).unwrap(), [3.0, 6.0, 6.0, 12.0]);
 }

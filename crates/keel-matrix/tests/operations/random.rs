@@ -10,7 +10,10 @@ keel_core::device_tests!(the_sequence_is_philox, the_distributions_have_their_mo
 
 fn numbers_depend_on_neither_device_nor_layout<T: Real>(case: &mut Case) {
     let (rows, cols) = case.shape;
-    let mut random = Random { seed: case.random.u64(..), position: case.pick(&[0, u64::from(u32::MAX), u64::MAX - 3]) };
+    let mut random = Random {
+        seed: case.random.u64(..),
+        position: case.pick(&[0, u64::from(u32::MAX), u64::MAX - 3]),
+    };
     for distribution in Distribution::ALL.iter().copied() {
         let (mut twin, mut plain) = (random, vec![T::zeroed(); rows * cols]);
         let view = ViewMut::from(plain.as_mut_slice()).reshape(rows, cols).unwrap();
@@ -24,7 +27,12 @@ fn numbers_depend_on_neither_device_nor_layout<T: Real>(case: &mut Case) {
     }
 }
 
-fn draw<T: Real>(device: &Device, random: &mut Random, count: usize, distribution: Distribution) -> Vec<f64> {
+fn draw<T: Real>(
+    device: &Device,
+    random: &mut Random,
+    count: usize,
+    distribution: Distribution,
+) -> Vec<f64> {
     let stream = device.current_stream();
     let mut buffer = Buffer::<T>::zeroed(&stream, count).unwrap();
     random.fill(&stream, buffer.view_mut(), distribution).unwrap();
@@ -46,12 +54,21 @@ fn the_distributions_have_their_moments(device: &Device) {
     // The first to eighth moments, of which the last four give the spread of the first four.
     let uniform: [f64; 8] = std::array::from_fn(|n| 1.0 / (n + 2) as f64);
     let normal = [0.0, 1.0, 0.0, 3.0, 0.0, 15.0, 0.0, 105.0];
-    for (distribution, moments) in [(Distribution::Uniform, uniform), (Distribution::Normal, normal)] {
-        for values in [draw::<f32>(device, random, COUNT, distribution), draw::<f64>(device, random, COUNT, distribution)] {
+    for (distribution, moments) in
+        [(Distribution::Uniform, uniform), (Distribution::Normal, normal)]
+    {
+        for values in [
+            draw::<f32>(device, random, COUNT, distribution),
+            draw::<f64>(device, random, COUNT, distribution),
+        ] {
             for power in 1..=4 {
                 let mean = values.iter().map(|x| x.powi(power as i32)).sum::<f64>() / COUNT as f64;
-                let spread = ((moments[2 * power - 1] - moments[power - 1].powi(2)) / COUNT as f64).sqrt();
-                assert!((mean - moments[power - 1]).abs() < 4.0 * spread, "{distribution:?}: moment {power} is {mean}");
+                let spread =
+                    ((moments[2 * power - 1] - moments[power - 1].powi(2)) / COUNT as f64).sqrt();
+                assert!(
+                    (mean - moments[power - 1]).abs() < 4.0 * spread,
+                    "{distribution:?}: moment {power} is {mean}"
+                );
             }
         }
     }

@@ -6,7 +6,10 @@ use keel_matrix::{Blend, Kind, Real, Reduction, find_row_peaks, reduce, reduce_t
 use crate::harness::{Case, Expected, properties};
 
 properties!(every_reduction_matches_a_plain_loop: 100, peaks_are_the_first_maximum: 200);
-keel_core::device_tests!(long_reductions_are_right_and_repeat_their_bits, sums_of_floats_are_formed_in_f64);
+keel_core::device_tests!(
+    long_reductions_are_right_and_repeat_their_bits,
+    sums_of_floats_are_formed_in_f64
+);
 
 fn reference<T: Real>(reduction: Reduction, pairs: impl Iterator<Item = (f64, f64)>) -> Expected {
     let pairs: Vec<_> = pairs.collect();
@@ -21,7 +24,10 @@ fn reference<T: Real>(reduction: Reduction, pairs: impl Iterator<Item = (f64, f6
         _ => Expected::exactly(xs.fold(f64::INFINITY, f64::min)),
     };
     // Only for f64 is the sum rounded as it goes, with errors that add up like a random walk.
-    Expected(value, if T::KIND == Kind::F64 { size * (1.0 + count.sqrt() / 8.0) } else { size / 1e6 })
+    Expected(
+        value,
+        if T::KIND == Kind::F64 { size * (1.0 + count.sqrt() / 8.0) } else { size / 1e6 },
+    )
 }
 
 fn every_reduction_matches_a_plain_loop<T: Real>(case: &mut Case) {
@@ -32,9 +38,14 @@ fn every_reduction_matches_a_plain_loop<T: Real>(case: &mut Case) {
         let inputs = &[x.view(), y.view()][..reduction.inputs()];
         let all = reference::<T>(reduction, x.values.iter().copied().zip(y.values.iter().copied()));
         let found = reduce_to_host(&case.stream, reduction, inputs).unwrap();
-        assert!(all.blended(1.0, 0.0, 0.0).accepts::<T>(found), "{reduction:?}: {found}, not {}", all.0);
+        assert!(
+            all.blended(1.0, 0.0, 0.0).accepts::<T>(found),
+            "{reduction:?}: {found}, not {}",
+            all.0
+        );
         for shape in [(1, 1), (rows, 1), (1, cols)] {
-            let (mut target, alpha, beta) = (case.operand::<T>(shape), case.scalar(), case.scalar());
+            let (mut target, alpha, beta) =
+                (case.operand::<T>(shape), case.scalar(), case.scalar());
             let expected = target.expect(|row, column| {
                 let result = match shape {
                     (1, 1) => all,
@@ -43,7 +54,8 @@ fn every_reduction_matches_a_plain_loop<T: Real>(case: &mut Case) {
                 };
                 result.blended(alpha, beta, target.at(row, column))
             });
-            reduce(&case.stream, target.view_mut(), reduction, inputs, Blend::new(alpha, beta)).unwrap();
+            reduce(&case.stream, target.view_mut(), reduction, inputs, Blend::new(alpha, beta))
+                .unwrap();
             target.check(&case.stream, &expected, &format!("{reduction:?} of {:?}", case.shape));
         }
     }
@@ -54,11 +66,14 @@ fn peaks_are_the_first_maximum<T: Real>(case: &mut Case) {
     let choices = [f64::NAN, f64::NAN, f64::NEG_INFINITY, -1e30, 2.0, f64::INFINITY];
     let choices = &choices[..case.random.usize(1..=choices.len())];
     let tied = (0..rows * cols).map(|_| case.pick(choices)).collect();
-    let input = if case.special { case.holding::<T>(case.shape, tied) } else { case.operand(case.shape) };
+    let input =
+        if case.special { case.holding::<T>(case.shape, tied) } else { case.operand(case.shape) };
     let mut target = case.operand::<i32>((1, rows));
     let expected = target.expect(|_, row| {
         let peak = (0..cols).map(|column| input.at(row, column)).fold(f64::NAN, f64::max);
-        Expected::exactly((0..cols).find(|column| input.at(row, *column) == peak).map_or(-1.0, |at| at as f64))
+        Expected::exactly(
+            (0..cols).find(|column| input.at(row, *column) == peak).map_or(-1.0, |at| at as f64),
+        )
     });
     find_row_peaks(&case.stream, target.view_mut(), input.view()).unwrap();
     target.check(&case.stream, &expected, "peaks");

@@ -40,7 +40,15 @@ impl<'a> FrameWriter<'a> {
         let grid = solver.description().geometry;
         let writers = solver.threads.current_num_threads().clamp(2, MAX_WRITERS);
         let max_in_flight = (MEMORY_BUDGET / (4 * grid.whole().len())).clamp(1, writers);
-        Self { outputs, grid, entries: Vec::new(), max_in_flight, in_flight: 0, spare: Vec::new(), returns: channel() }
+        Self {
+            outputs,
+            grid,
+            entries: Vec::new(),
+            max_in_flight,
+            in_flight: 0,
+            spare: Vec::new(),
+            returns: channel(),
+        }
     }
 
     pub(super) fn count(&self) -> usize {
@@ -56,7 +64,12 @@ impl<'a> FrameWriter<'a> {
             Some(slot) => slot,
             // Pinning is slow and the window grows, so leave it room.
             // SAFETY: only what the copy below has written is read.
-            None => unsafe { Slot::uninitialized(solver.device(), self.grid.whole().len().min(window.len().max(1 << 20) * 4))? },
+            None => unsafe {
+                Slot::uninitialized(
+                    solver.device(),
+                    self.grid.whole().len().min(window.len().max(1 << 20) * 4),
+                )?
+            },
         };
         let frame = Frame {
             path: self.outputs.path(&format!("2D.{:05}.ssh", seconds as u64)),
@@ -87,7 +100,11 @@ impl<'a> FrameWriter<'a> {
     /// Takes back the slots of finished writers, waiting until at most `allowed` are still at work.
     fn collect(&mut self, allowed: usize) -> Result<()> {
         loop {
-            let returned = if self.in_flight > allowed { self.returns.1.recv().ok() } else { self.returns.1.try_recv().ok() };
+            let returned = if self.in_flight > allowed {
+                self.returns.1.recv().ok()
+            } else {
+                self.returns.1.try_recv().ok()
+            };
             let Some((slot, outcome)) = returned else { return Ok(()) };
             self.in_flight -= 1;
             self.spare.push(slot);
@@ -109,7 +126,10 @@ impl Frame {
         // SAFETY: the only work on the slot was the copy that has just been waited for.
         let heights = unsafe { &mut slot.host_unsynchronized()[..self.geometry.whole().len()] };
         if self.transparency > 0.0 {
-            heights.iter_mut().filter(|h| h.abs() < self.transparency).for_each(|h| *h = TRANSPARENT);
+            heights
+                .iter_mut()
+                .filter(|h| h.abs() < self.transparency)
+                .for_each(|h| *h = TRANSPARENT);
         }
         surfer::write_binary(&self.path, self.geometry, [-1.0, 1.0], heights)
     }

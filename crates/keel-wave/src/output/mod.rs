@@ -88,26 +88,42 @@ impl Outputs {
             ("the dump interval", self.dump_interval),
         ])?;
         let description = solver.description();
-        let (total_steps, frame_steps) = (description.steps_until(seconds), description.steps_between(self.frame_interval));
-        require!(total_steps < u32::MAX.into(), "{seconds} s take {total_steps} steps, more than the limit of 2^32");
-        let named_apart = frame_steps.is_none_or(|steps| steps as f64 * description.time_step >= 1.0);
-        require!(named_apart, "frames are named by whole seconds, so they must be at least 1 s apart");
+        let (total_steps, frame_steps) =
+            (description.steps_until(seconds), description.steps_between(self.frame_interval));
+        require!(
+            total_steps < u32::MAX.into(),
+            "{seconds} s take {total_steps} steps, more than the limit of 2^32"
+        );
+        let named_apart =
+            frame_steps.is_none_or(|steps| steps as f64 * description.time_step >= 1.0);
+        require!(
+            named_apart,
+            "frames are named by whole seconds, so they must be at least 1 s apart"
+        );
         // An unwritable label should not show only after hours of stepping.
         let probe = self.path("2D.sshmax");
         temporary_beside(&probe).map_err(Error::io(&probe))?;
 
         let mut frames = FrameWriter::new(self, solver);
         let (mut stretch, mut last_dump) = (64, Instant::now());
-        let progress = |solver: &Solver, frames: &FrameWriter| Progress { steps: solver.steps(), total_steps, frames: frames.count() };
+        let progress = |solver: &Solver, frames: &FrameWriter| Progress {
+            steps: solver.steps(),
+            total_steps,
+            frames: frames.count(),
+        };
         while solver.steps() < total_steps {
             let (start, done) = (Instant::now(), solver.steps());
-            let frame_end = frame_steps.and_then(|steps| done.checked_next_multiple_of(steps)).map(|step| step + 1);
+            let frame_end = frame_steps
+                .and_then(|steps| done.checked_next_multiple_of(steps))
+                .map(|step| step + 1);
             let end = total_steps.min(frame_end.unwrap_or(u64::MAX)).min(done + stretch);
             solver.advance(end - done)?;
             solver.synchronize()?;
-            let steps_in_interval = (end - done) as f64 * REPORT_INTERVAL.div_duration_f64(start.elapsed());
+            let steps_in_interval =
+                (end - done) as f64 * REPORT_INTERVAL.div_duration_f64(start.elapsed());
             // Whole passes cost least, and 16 steps are whole passes on both backends.
-            stretch = (steps_in_interval as u64).clamp(1, 4 * stretch).next_multiple_of(16).min(1 << 20);
+            stretch =
+                (steps_in_interval as u64).clamp(1, 4 * stretch).next_multiple_of(16).min(1 << 20);
             if Some(end) == frame_end {
                 frames.take(solver)?;
             }
@@ -127,9 +143,13 @@ impl Outputs {
     /// Writes the maxima, the arrival times and the gauge files as they stand now.
     pub fn write_results(&self, solver: &mut Solver) -> Result<()> {
         let window = solver.window()?;
-        let (maxima, mut arrivals) = (solver.read(Field::MaxHeight, window)?, solver.read(Field::ArrivalTime, window)?);
-        let (threads, geometry) = (solver.threads.clone(), solver.description().geometry.crop(window));
-        let write = |suffix: &str, values: &[f32]| surfer::write_binary(&self.path(suffix), geometry, [0.0, 1.0], values);
+        let (maxima, mut arrivals) =
+            (solver.read(Field::MaxHeight, window)?, solver.read(Field::ArrivalTime, window)?);
+        let (threads, geometry) =
+            (solver.threads.clone(), solver.description().geometry.crop(window));
+        let write = |suffix: &str, values: &[f32]| {
+            surfer::write_binary(&self.path(suffix), geometry, [0.0, 1.0], values)
+        };
         let (mut maxima_written, mut arrivals_written) = (Ok(()), Ok(()));
         let gauges_written = threads.in_place_scope(|scope| {
             scope.spawn(|_| maxima_written = write("2D.sshmax", &maxima));
@@ -159,7 +179,10 @@ pub fn clock_time(seconds: f64) -> String {
 type FrameEntry = (f64, Window);
 
 /// Writes a file under another name and then renames it, so that it appears whole or not at all.
-pub(crate) fn write_whole(path: &Path, write: impl FnOnce(&mut File) -> io::Result<()>) -> Result<()> {
+pub(crate) fn write_whole(
+    path: &Path,
+    write: impl FnOnce(&mut File) -> io::Result<()>,
+) -> Result<()> {
     let attempt = || {
         let mut file = temporary_beside(path)?;
         write(file.as_file_mut())?;

@@ -25,13 +25,21 @@ pub(super) fn write_index(path: &Path, grid: Geometry, frames: &[FrameEntry]) ->
         writeln!(file, "{west} {east} {} {south} {north} {}", grid.nx, grid.ny)?;
         frames.iter().zip(1..).try_for_each(|((seconds, window), number)| {
             let (time, columns, rows) = (clock_time(*seconds), window.columns(), window.rows());
-            writeln!(file, "{number:03} {time} {} {} {} {}", columns.start + 1, columns.end, rows.start + 1, rows.end)
+            writeln!(
+                file,
+                "{number:03} {time} {} {} {} {}",
+                columns.start + 1,
+                columns.end,
+                rows.start + 1,
+                rows.end
+            )
         })
     })
 }
 
 pub(super) fn write_gauges(outputs: &Outputs, solver: &mut Solver) -> Result<()> {
-    let names: Vec<_> = solver.description().gauges.accepted.iter().map(|gauge| gauge.site.name.clone()).collect();
+    let names: Vec<_> =
+        solver.description().gauges.accepted.iter().map(|gauge| gauge.site.name.clone()).collect();
     if names.is_empty() {
         return Ok(());
     }
@@ -40,7 +48,12 @@ pub(super) fn write_gauges(outputs: &Outputs, solver: &mut Solver) -> Result<()>
         writeln!(file, "ID ETA EWH")?;
         names.iter().zip(results).try_for_each(|(name, result)| {
             file.write_all(name)?;
-            writeln!(file, " {:6.2} {:6.3}", result.arrival_time.map_or(-1.0, |time| time / 60.0), result.max_height)
+            writeln!(
+                file,
+                " {:6.2} {:6.3}",
+                result.arrival_time.map_or(-1.0, |time| time / 60.0),
+                result.max_height
+            )
         })
     })?;
     if solver.description().parameters.gauge_interval == 0.0 {
@@ -51,13 +64,17 @@ pub(super) fn write_gauges(outputs: &Outputs, solver: &mut Solver) -> Result<()>
     let line = |row: usize| {
         let mut line = format!("{:6.2}", series.times[row] / 60.0).into_bytes();
         line.reserve(8 * names.len() + 1);
-        series.heights[row * names.len()..][..names.len()].iter().for_each(|height| push_height(&mut line, *height));
+        series.heights[row * names.len()..][..names.len()]
+            .iter()
+            .for_each(|height| push_height(&mut line, *height));
         line.push(b'\n');
         line
     };
     write_text(&outputs.path("poi.ssh"), |file| {
         write!(file, "Minute")?;
-        names.iter().try_for_each(|name| file.write_all(b"   ").and_then(|()| file.write_all(name)))?;
+        names
+            .iter()
+            .try_for_each(|name| file.write_all(b"   ").and_then(|()| file.write_all(name)))?;
         writeln!(file)?;
         let (rows, rows_at_once) = (series.times.len(), VALUES_AT_ONCE.div_ceil(names.len()));
         (0..rows).step_by(rows_at_once).try_for_each(|first| {
@@ -78,11 +95,18 @@ pub(super) fn write_report(description: &Description, folder: &Path) -> Result<(
         gauges.accepted.iter().try_for_each(|gauge| {
             let (site, lon, lat) = (&gauge.site, grid.lon(gauge.i), grid.lat(gauge.j));
             file.write_all(&site.name)?;
-            writeln!(file, " {:.4} {:.4}   {lon:.4} {lat:.4} {:.1}   {:.3}", site.lon, site.lat, gauge.depth, gauge.distance)
+            writeln!(
+                file,
+                " {:.4} {:.4}   {lon:.4} {lat:.4} {:.1}   {:.3}",
+                site.lon, site.lat, gauge.depth, gauge.distance
+            )
         })
     })?;
     write_text(&folder.join("poi_rejected.lst"), |file| {
-        gauges.rejected.iter().try_for_each(|gauge| file.write_all(&gauge.record).and_then(|()| writeln!(file)))
+        gauges
+            .rejected
+            .iter()
+            .try_for_each(|gauge| file.write_all(&gauge.record).and_then(|()| writeln!(file)))
     })
 }
 
@@ -102,7 +126,8 @@ fn push_height(line: &mut Vec<u8>, height: f32) {
 fn general(degrees: f64) -> String {
     let scientific = format!("{degrees:.5e}");
     let (mantissa, exponent) = scientific.split_once('e').expect("the format has an exponent");
-    let (exponent, rounded): (i32, f64) = (exponent.parse().unwrap_or(0), scientific.parse().unwrap_or(degrees));
+    let (exponent, rounded): (i32, f64) =
+        (exponent.parse().unwrap_or(0), scientific.parse().unwrap_or(degrees));
     match exponent {
         -4..6 => rounded.to_string(),
         _ => format!("{}e{exponent:+03}", mantissa.trim_end_matches('0').trim_end_matches('.')),
@@ -116,7 +141,8 @@ mod tests {
     fn printf(format: &CStr, value: f64) -> Vec<u8> {
         let mut text = [0u8; 64];
         // SAFETY: each format takes one double, and the size is the buffer's.
-        let length = unsafe { libc::snprintf(text.as_mut_ptr().cast(), 64, format.as_ptr(), value) };
+        let length =
+            unsafe { libc::snprintf(text.as_mut_ptr().cast(), 64, format.as_ptr(), value) };
         text[..length as usize].to_vec()
     }
 
@@ -124,7 +150,9 @@ mod tests {
     fn numbers_look_as_printf_has_them() {
         let mut random = fastrand::Rng::with_seed(1);
         let any = std::iter::repeat_with(|| (random.f64() - 0.5) * 10f64.powi(random.i32(-7..8)));
-        for value in [0.0, -0.0, 0.0625, -0.1875, 9.9995, -9.9996, 120.0].into_iter().chain(any.take(50_000)) {
+        for value in
+            [0.0, -0.0, 0.0625, -0.1875, 9.9995, -9.9996, 120.0].into_iter().chain(any.take(50_000))
+        {
             let mut line = Vec::new();
             super::push_height(&mut line, value as f32);
             assert_eq!(line, printf(c" %7.3f", (value as f32).into()), "{value}");

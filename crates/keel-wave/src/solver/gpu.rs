@@ -13,9 +13,17 @@ use crate::{Model, Window};
 static KERNELS: Module = keel_core::module!("advance");
 static K4: Module = keel_core::module!("advance4");
 static K8: Module = keel_core::module!("advance8");
-fn tune(name: &str, default: usize) -> usize { std::env::var(name).map_or(default, |v| v.parse().unwrap()) }
-#[allow(non_snake_case)] fn PATCH_ROWS() -> usize { tune("T_ROWS", 5) }
-#[allow(non_snake_case)] fn WARPS() -> usize { 64 / PATCH_ROWS() }
+fn tune(name: &str, default: usize) -> usize {
+    std::env::var(name).map_or(default, |v| v.parse().unwrap())
+}
+#[allow(non_snake_case)]
+fn PATCH_ROWS() -> usize {
+    tune("T_ROWS", 5)
+}
+#[allow(non_snake_case)]
+fn WARPS() -> usize {
+    64 / PATCH_ROWS()
+}
 
 // These mirror patch.cuh.
 const PATCH_COLS: usize = 4;
@@ -88,33 +96,53 @@ const MARGIN: usize = LANES * PATCH_COLS;
 
 pub(super) fn tiling(model: &Model) -> Tiling {
     let patch_of = |tiling: &Tiling, i, j| place_in_block(tiling, i, j).0;
-    Tiling { patch_of, ..Tiling::new(model, LANES * PATCH_COLS, WARPS() * PATCH_ROWS(), tune("T_HALO", 8)) }
+    Tiling {
+        patch_of,
+        ..Tiling::new(model, LANES * PATCH_COLS, WARPS() * PATCH_ROWS(), tune("T_HALO", 8))
+    }
 }
 
 /// The thread that holds a node, and the node's bit in that thread's sets.
 fn place_in_block(tiling: &Tiling, i: usize, j: usize) -> (usize, u32) {
     let (x, y) = (i % tiling.width + tiling.halo, j % tiling.height + tiling.halo);
-    (y / PATCH_ROWS() * LANES + x / PATCH_COLS, 1 << (y % PATCH_ROWS() * PATCH_COLS + x % PATCH_COLS))
+    (
+        y / PATCH_ROWS() * LANES + x / PATCH_COLS,
+        1 << (y % PATCH_ROWS() * PATCH_COLS + x % PATCH_COLS),
+    )
 }
 
 impl Gpu {
-    pub(super) fn new(stream: &Stream, model: &Model, tiling: Tiling, sampled: &[SampledNode]) -> Result<Self> {
+    pub(super) fn new(
+        stream: &Stream,
+        model: &Model,
+        tiling: Tiling,
+        sampled: &[SampledNode],
+    ) -> Result<Self> {
         let threads = WARPS() * LANES;
         let Window { nx, ny, .. } = tiling.grid;
-        require!(Buffer::<f32>::pitched_stride(nx) * ny < 1 << 34, "{nx} x {ny} nodes exceed the GPU solver's 2^34");
+        require!(
+            Buffer::<f32>::pitched_stride(nx) * ny < 1 << 34,
+            "{nx} x {ny} nodes exceed the GPU solver's 2^34"
+        );
         let (scheme, activities) = (Scheme::new(model), tiling.activities(model));
         let gpu = stream.device().gpu_info().expect("the solver chose this backend for a GPU");
 
         let exchange_bytes = 4 * 16 * (threads + 2 * LANES);
         let stage_bytes = 4 * 16 * PATCH_ROWS() * threads;
-        let staged = exchange_bytes + stage_bytes <= gpu.shared_bytes_per_block && tune("T_STAGED", 1) == 1;
+        let staged =
+            exchange_bytes + stage_bytes <= gpu.shared_bytes_per_block && tune("T_STAGED", 1) == 1;
         let name = match (scheme.coriolis, staged) {
             (false, false) => "advance_plain",
             (false, true) => "advance_plain_staged",
             (true, false) => "advance_coriolis",
             (true, true) => "advance_coriolis_staged",
         };
-        let kernel = match PATCH_ROWS() { 4 => &K4, 8 => &K8, _ => &KERNELS }.kernel(stream.device(), name)?;
+        let kernel = match PATCH_ROWS() {
+            4 => &K4,
+            8 => &K8,
+            _ => &KERNELS,
+        }
+        .kernel(stream.device(), name)?;
         let shared_bytes = exchange_bytes + if staged { stage_bytes } else { 0 };
         kernel.allow_shared_bytes(shared_bytes)?;
         let blocks = activities.len().min(gpu.multiprocessors as usize);
@@ -125,16 +153,24 @@ impl Gpu {
             let table = &mut gauge_table_of_tile[node.tile];
             if *table < 0 {
                 *table = (gauge_tables.len() / threads) as i32;
-                gauge_tables.resize(gauge_tables.len() + threads, GaugePatch { nodes: 0, first_slot: u32::MAX });
+                gauge_tables.resize(
+                    gauge_tables.len() + threads,
+                    GaugePatch { nodes: 0, first_slot: u32::MAX },
+                );
             }
             let (thread, bit) = place_in_block(&tiling, node.i, node.j);
             let patch = &mut gauge_tables[*table as usize * threads + thread];
-            *patch = GaugePatch { nodes: patch.nodes | bit, first_slot: patch.first_slot.min(slot as u32) };
+            *patch = GaugePatch {
+                nodes: patch.nodes | bit,
+                first_slot: patch.first_slot.min(slot as u32),
+            };
         }
 
-        let asleep: Vec<u32> = activities.iter().map(|activity| (*activity == Activity::Asleep).into()).collect();
+        let asleep: Vec<u32> =
+            activities.iter().map(|activity| (*activity == Activity::Asleep).into()).collect();
         let tiles_awake = (0..activities.len()).filter(|tile| activities[*tile] == Activity::Awake);
-        let position = |tile: usize| [tile % tiling.columns(), tile / tiling.columns()].map(|n| n as u32);
+        let position =
+            |tile: usize| [tile % tiling.columns(), tile / tiling.columns()].map(|n| n as u32);
         let mut awake: Vec<_> = tiles_awake.map(position).collect();
         let listed = awake.len() as u32;
         awake.resize(activities.len(), [0; 2]);
@@ -144,12 +180,20 @@ impl Gpu {
 
         Ok(Self {
             kernel,
-            launch: Launch { shared_bytes, start_early: tune("T_EARLY", 1) == 1, ..Launch::linear(blocks as u32, threads as u32) },
+            launch: Launch {
+                shared_bytes,
+                start_early: tune("T_EARLY", 1) == 1,
+                ..Launch::linear(blocks as u32, threads as u32)
+            },
             tiling,
             constants: scheme.constants,
             slots: sampled.len(),
             rows: with_margins(stream, &scheme.rows)?,
-            edge_scales: scheme.edge_scales.iter().map(|scales| with_margins(stream, scales)).collect::<Result<_>>()?,
+            edge_scales: scheme
+                .edge_scales
+                .iter()
+                .map(|scales| with_margins(stream, scales))
+                .collect::<Result<_>>()?,
             settled: Buffer::zeroed(stream, activities.len() * threads)?,
             gauge_table_of_tile: Buffer::from_slice(stream, &gauge_table_of_tile)?,
             gauge_tables: Buffer::from_slice(stream, &gauge_tables)?,

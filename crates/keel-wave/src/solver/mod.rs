@@ -197,7 +197,10 @@ impl Solver {
     pub fn read_into(&mut self, field: Field, window: Window, values: &mut [f32]) -> Result<()> {
         self.require_on_grid(window)?;
         let (nodes, room) = (window.len(), values.len());
-        require!(nodes == room, "the window has {nodes} nodes, but there is room for {room} values");
+        require!(
+            nodes == room,
+            "the window has {nodes} nodes, but there is room for {room} values"
+        );
         self.synchronize()?;
         match field {
             Field::Height => self.copy_out(self.state.heights(), window, values.into()),
@@ -224,7 +227,8 @@ impl Solver {
 
     /// The arrival and the greatest height at each accepted gauge.
     pub fn gauge_results(&mut self) -> Result<Vec<GaugeResult>> {
-        let (times, heights) = (self.at_gauges(Field::ArrivalTime)?, self.at_gauges(Field::MaxHeight)?);
+        let (times, heights) =
+            (self.at_gauges(Field::ArrivalTime)?, self.at_gauges(Field::MaxHeight)?);
         let gauges = self.description.gauges.accepted.iter().zip(times).zip(heights);
         let results = gauges.map(|((gauge, time), height)| GaugeResult {
             arrival_time: (time >= 0.0).then_some(time),
@@ -245,7 +249,12 @@ impl Solver {
         self.stream.record()
     }
 
-    fn copy_out<T: Pod>(&self, field: &Buffer<T>, window: Window, target: ViewMut<'_, T>) -> Result<()> {
+    fn copy_out<T: Pod>(
+        &self,
+        field: &Buffer<T>,
+        window: Window,
+        target: ViewMut<'_, T>,
+    ) -> Result<()> {
         let source: View<'_, T> = field.view().rows(window.rows())?.columns(window.columns())?;
         self.stream.copy(target.reshape(window.ny, window.nx)?, source)
     }
@@ -254,7 +263,8 @@ impl Solver {
         /// A copy's fixed cost, in nodes that could have been copied instead.
         const COPY_COST: usize = 10_000;
         let gauges = &self.description.gauges.accepted;
-        let nodes: Vec<_> = gauges.iter().map(|gauge| Window { i: gauge.i, j: gauge.j, nx: 1, ny: 1 }).collect();
+        let nodes: Vec<_> =
+            gauges.iter().map(|gauge| Window { i: gauge.i, j: gauge.j, nx: 1, ny: 1 }).collect();
         let all = nodes.iter().copied().fold(Window::default(), Window::union);
         if nodes.len() * COPY_COST < all.len() {
             return nodes.into_iter().map(|node| Ok(self.read(field, node)?[0])).collect();

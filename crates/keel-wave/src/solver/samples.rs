@@ -59,7 +59,8 @@ impl Samples {
         let slot = |gauge| nodes.partition_point(|earlier| *earlier < node(gauge));
         Self {
             gauges: gauges.iter().map(|gauge| (slot(gauge), gauge.factor)).collect(),
-            capacity: (BUFFERED_VALUES / nodes.len().max(1)).clamp(*BUFFERED_ROWS.start(), *BUFFERED_ROWS.end()),
+            capacity: (BUFFERED_VALUES / nodes.len().max(1))
+                .clamp(*BUFFERED_ROWS.start(), *BUFFERED_ROWS.end()),
             nodes,
             time_step: description.time_step,
             interval,
@@ -85,7 +86,9 @@ impl Samples {
     /// Takes the sample at time 0 from the first displacement.
     pub(super) fn record_start(&mut self, model: &Model) {
         let (window, heights) = (model.displacement.window, &model.displacement.heights);
-        let height = |node: &SampledNode| match window.columns().contains(&node.i) && window.rows().contains(&node.j) {
+        let height = |node: &SampledNode| match window.columns().contains(&node.i)
+            && window.rows().contains(&node.j)
+        {
             true => heights[(node.j - window.j) * window.nx + node.i - window.i],
             false => 0.0,
         };
@@ -97,10 +100,12 @@ impl Samples {
         let rows = (steps as f64 * (self.time_step / self.interval).min(1.0)) as usize + 1;
         let values = rows.saturating_mul(self.gauges.len());
         let heights = &mut self.series.heights;
-        heights.try_reserve(values.saturating_sub(heights.len())).map_err(|error| Error::OutOfMemory {
-            purpose: format!("{rows} samples of {} gauges", self.gauges.len()),
-            requested: values.saturating_mul(4),
-            shortage: error.to_string(),
+        heights.try_reserve(values.saturating_sub(heights.len())).map_err(|error| {
+            Error::OutOfMemory {
+                purpose: format!("{rows} samples of {} gauges", self.gauges.len()),
+                requested: values.saturating_mul(4),
+                shortage: error.to_string(),
+            }
         })
     }
 
@@ -110,7 +115,12 @@ impl Samples {
 
     /// Describes a pass, and books the rows that it will fill.
     pub(super) fn plan(&mut self, first_step: u32, steps: u32) -> Pass {
-        let mut pass = Pass { first_step, steps, sampled_steps: 0, first_sample: self.buffered.len() * self.nodes.len() };
+        let mut pass = Pass {
+            first_step,
+            steps,
+            sampled_steps: 0,
+            first_sample: self.buffered.len() * self.nodes.len(),
+        };
         let intervals_passed = |step: u64| (step as f64 * self.time_step / self.interval).floor();
         for offset in (0..steps).filter(|_| !self.nodes.is_empty()) {
             let next = u64::from(first_step + offset) + 1;
@@ -123,7 +133,12 @@ impl Samples {
     }
 
     /// Moves the buffered samples to the series, which then covers the first `steps` steps.
-    pub(super) fn collect(&mut self, stream: &Stream, buffer: &Buffer<f32>, steps: u64) -> Result<()> {
+    pub(super) fn collect(
+        &mut self,
+        stream: &Stream,
+        buffer: &Buffer<f32>,
+        steps: u64,
+    ) -> Result<()> {
         let slots = self.nodes.len();
         // Sleeping tiles write nothing, and no tile goes back to sleep, so old rows need no clearing.
         let values = stream.download(buffer.view().columns(0..self.buffered.len() * slots)?)?;
@@ -132,7 +147,9 @@ impl Samples {
         for (step, row) in early.iter().map(|(step, row)| (*step, &row[..])).chain(buffered) {
             if step < steps {
                 self.series.times.push(step as f64 * self.time_step);
-                self.series.heights.extend(self.gauges.iter().map(|(slot, factor)| factor * row[*slot]));
+                self.series
+                    .heights
+                    .extend(self.gauges.iter().map(|(slot, factor)| factor * row[*slot]));
             } else {
                 self.early = Some((step, row.to_vec()));
             }

@@ -80,7 +80,12 @@ impl Scheme {
             },
             coriolis: parameters.coriolis,
             rows: (0..grid.ny).map(row).collect(),
-            edge_scales: [along_column(0), along_column(grid.nx - 1), along_row(0), along_row(grid.ny - 1)],
+            edge_scales: [
+                along_column(0),
+                along_column(grid.nx - 1),
+                along_row(0),
+                along_row(grid.ny - 1),
+            ],
         }
     }
 }

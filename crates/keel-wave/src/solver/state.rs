@@ -41,7 +41,11 @@ unsafe impl Send for Addresses {}
 unsafe impl Sync for Addresses {}
 
 impl State {
-    pub(super) fn new(stream: &Stream, model: &Model, (sample_rows, slots): (usize, usize)) -> Result<Self> {
+    pub(super) fn new(
+        stream: &Stream,
+        model: &Model,
+        (sample_rows, slots): (usize, usize),
+    ) -> Result<Self> {
         let grid = model.sea.geometry;
         let stride = Buffer::<f32>::pitched_stride(grid.nx);
         let (device, requested) = (stream.device(), (grid.ny * stride).saturating_mul(4 * FIELDS));
@@ -70,7 +74,12 @@ impl State {
         })?;
         stream.fill(state.depths.view_mut().columns(grid.nx..stride)?, LAND)?;
         upload(stream, &mut state.depths, grid.whole(), &model.sea.depths)?;
-        upload(stream, &mut state.flow[0][0], model.displacement.window, &model.displacement.heights)?;
+        upload(
+            stream,
+            &mut state.flow[0][0],
+            model.displacement.window,
+            &model.displacement.heights,
+        )?;
         Ok(state)
     }
 
@@ -96,7 +105,12 @@ impl State {
     }
 }
 
-fn upload<T: Pod>(stream: &Stream, field: &mut Buffer<T>, window: Window, values: &[T]) -> Result<()> {
+fn upload<T: Pod>(
+    stream: &Stream,
+    field: &mut Buffer<T>,
+    window: Window,
+    values: &[T],
+) -> Result<()> {
     let target = field.view_mut().rows(window.rows())?.columns(window.columns())?;
     stream.copy(target, View::from(values).reshape(window.ny, window.nx)?)
 }

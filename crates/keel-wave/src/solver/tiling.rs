@@ -55,7 +55,8 @@ impl Tiling {
 
     /// The tiles that read any of these nodes.
     pub(super) fn readers(&self, nodes: Window) -> impl Iterator<Item = usize> {
-        let near = if nodes.is_empty() { nodes } else { nodes.widened(self.halo).intersection(self.grid) };
+        let near =
+            if nodes.is_empty() { nodes } else { nodes.widened(self.halo).intersection(self.grid) };
         let (columns, rows) = (near.columns(), near.rows());
         let columns = columns.start / self.width..columns.end.div_ceil(self.width);
         let rows = rows.start / self.height..rows.end.div_ceil(self.height);
@@ -64,8 +65,11 @@ impl Tiling {
 
     /// Each tile's activity before the first step.
     pub(super) fn activities(&self, model: &Model) -> Vec<Activity> {
-        let has_water = |owned: Window| owned.rows().any(|j| owned.columns().any(|i| model.sea.depth(i, j) > 0.0));
-        let at_rest = |tile| if has_water(self.owned(tile)) { Activity::Asleep } else { Activity::Land };
+        let has_water = |owned: Window| {
+            owned.rows().any(|j| owned.columns().any(|i| model.sea.depth(i, j) > 0.0))
+        };
+        let at_rest =
+            |tile| if has_water(self.owned(tile)) { Activity::Asleep } else { Activity::Land };
         let tiles = (0..self.columns() * self.rows()).into_par_iter();
         let mut activities: Vec<_> = model.threads.install(|| tiles.map(at_rest).collect());
         for tile in self.readers(model.displacement.window) {

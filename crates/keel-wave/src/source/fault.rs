@@ -144,10 +144,17 @@ impl Fault {
     fn check(&self) -> Result<()> {
         let Self { lon, lat, depth, dip, rake, rigidity, .. } = *self;
         let optional = [self.strike, self.length, self.width, self.slip, self.magnitude];
-        let mut numbers = [lon, depth, rake, rigidity].into_iter().chain(optional.into_iter().flatten());
+        let mut numbers =
+            [lon, depth, rake, rigidity].into_iter().chain(optional.into_iter().flatten());
         require_data!(numbers.all(f64::is_finite), "a value is not a finite number");
-        require_data!(lat.abs() < 90.0, "the latitude is {lat}; are longitude and latitude swapped?");
-        require_data!((0.0..=180.0).contains(&dip), "the dip is {dip}, but must be 0 to 180 degrees");
+        require_data!(
+            lat.abs() < 90.0,
+            "the latitude is {lat}; are longitude and latitude swapped?"
+        );
+        require_data!(
+            (0.0..=180.0).contains(&dip),
+            "the dip is {dip}, but must be 0 to 180 degrees"
+        );
         require_data!(rigidity > 0.0, "the rigidity is {rigidity}, but must be positive");
         let mut sides = [self.length, self.width].into_iter().flatten();
         require_data!(sides.all(|side| side > 0.0), "the length and width must be positive");
@@ -167,7 +174,8 @@ impl Fault {
         let (length, width, slip) = match (self.magnitude, slip) {
             (None, None) => return Err(missing("the fault has neither -mw nor -slip")),
             (None, Some(slip)) => {
-                let (length, width) = two_to_one.ok_or(missing("a fault with -slip needs -size or -mw"))?;
+                let (length, width) =
+                    two_to_one.ok_or(missing("a fault with -slip needs -size or -mw"))?;
                 (length, width, slip)
             }
             (Some(magnitude), None) => {
@@ -177,7 +185,8 @@ impl Fault {
             }
             (Some(magnitude), Some(slip)) => {
                 let area = potency(magnitude) / slip;
-                let length = given.0.or(given.1.map(|width| area / width)).unwrap_or((2.0 * area).sqrt());
+                let length =
+                    given.0.or(given.1.map(|width| area / width)).unwrap_or((2.0 * area).sqrt());
                 let width = given.1.unwrap_or(area / length);
                 let excess = length * width / area;
                 require_data!(
@@ -211,7 +220,10 @@ impl Plane {
         [(-1.5, -4.5), (-1.5, 5.5), (2.5, -4.5), (2.5, 5.5)].map(|(lengths, widths)| {
             let x = lengths * self.length - self.offset.0;
             let y = widths * self.width * self.cos_dip - self.offset.1;
-            let (east, north) = (x * self.sin_strike - y * self.cos_strike, x * self.cos_strike + y * self.sin_strike);
+            let (east, north) = (
+                x * self.sin_strike - y * self.cos_strike,
+                x * self.cos_strike + y * self.sin_strike,
+            );
             (self.lon + east / self.scale.0, self.lat + north / self.scale.1)
         })
     }
@@ -229,7 +241,9 @@ mod tests {
     use super::*;
 
     fn plane(keys: &str, lower: bool) -> Result<Plane> {
-        format!("-location 0 0 30 -strike 0 -dip 30 -rake 90 {keys}").parse::<Fault>()?.plane(0.0, lower)
+        format!("-location 0 0 30 -strike 0 -dip 30 -rake 90 {keys}")
+            .parse::<Fault>()?
+            .plane(0.0, lower)
     }
 
     #[test]
@@ -249,9 +263,16 @@ mod tests {
         ] {
             let plane = plane(keys, false).unwrap();
             let found = [plane.length / 1e3, plane.width / 1e3, plane.dip_slip];
-            assert!(found.iter().zip(expected).all(|(a, b)| (a / b - 1.0).abs() < 1e-12), "{keys}: {found:?}");
+            assert!(
+                found.iter().zip(expected).all(|(a, b)| (a / b - 1.0).abs() < 1e-12),
+                "{keys}: {found:?}"
+            );
         }
-        for (keys, cause) in [("-slip 2", "needs -size"), ("-size 9 9", "neither"), ("-mw 8 -slip 4 -size 190 50", "moment")] {
+        for (keys, cause) in [
+            ("-slip 2", "needs -size"),
+            ("-size 9 9", "neither"),
+            ("-mw 8 -slip 4 -size 190 50", "moment"),
+        ] {
             assert!(plane(keys, false).unwrap_err().to_string().contains(cause), "{keys}");
         }
     }
@@ -259,7 +280,8 @@ mod tests {
     #[test]
     fn faults_above_the_ground_are_lowered_only_on_request() {
         let top = |keys: &str, lower| {
-            plane(&format!("-slip 1 -size 300 200 {keys}"), lower).map(|plane| (plane.bottom_depth / 1e3 - 100.0).round())
+            plane(&format!("-slip 1 -size 300 200 {keys}"), lower)
+                .map(|plane| (plane.bottom_depth / 1e3 - 100.0).round())
         };
         assert!(top("", false).unwrap_err().to_string().contains("sticks 20.000 km out"));
         assert_eq!(top("-adjust_depth", true).unwrap(), 0.0);

@@ -53,11 +53,18 @@ fn parse_record(record: &Record<'_>) -> Result<(Fault, Option<String>)> {
         rest = after;
         let lower = text::plain(word).to_lowercase();
         let name = lower.trim_start_matches('-');
-        let (dashes, known) = (lower.len() - name.len(), KEYS.into_iter().find(|(key, _)| *key == name));
+        let (dashes, known) =
+            (lower.len() - name.len(), KEYS.into_iter().find(|(key, _)| *key == name));
         let Some((key, count)) = known.filter(|_| dashes == 1) else {
-            let looks_like_key = known.is_some() || (dashes > 0 && name.starts_with(char::is_alphabetic));
+            let looks_like_key =
+                known.is_some() || (dashes > 0 && name.starts_with(char::is_alphabetic));
             let keys = || KEYS.map(|(key, _)| key).join(", -");
-            require_data!(!looks_like_key, "`{}` is not a key; the keys are -{}", text::excerpt(word), keys());
+            require_data!(
+                !looks_like_key,
+                "`{}` is not a key; the keys are -{}",
+                text::excerpt(word),
+                keys()
+            );
             ignored = ignored.or(Some(text::excerpt(word)));
             continue;
         };
@@ -70,16 +77,32 @@ fn parse_record(record: &Record<'_>) -> Result<(Fault, Option<String>)> {
     }
 
     let optional = |key: &str, index: usize| {
-        found.get(key).map(|values| text::number(values[index], &format!("a value of -{key}"))).transpose()
+        found
+            .get(key)
+            .map(|values| text::number(values[index], &format!("a value of -{key}")))
+            .transpose()
     };
     let required = |key: &str, index: usize| {
         optional(key, index)?.ok_or_else(|| Error::InvalidData(format!("the fault has no -{key}")))
     };
-    let unless_zero = |key: &str, index: usize| optional(key, index).map(|value| value.filter(|v| *v != 0.0));
-    let (lon, lat, depth) = (required("location", 0)?, required("location", 1)?, required("location", 2)?);
-    let defaults = Fault::new(lon, lat, depth, optional("strike", 0)?, required("dip", 0)?, required("rake", 0)?);
+    let unless_zero =
+        |key: &str, index: usize| optional(key, index).map(|value| value.filter(|v| *v != 0.0));
+    let (lon, lat, depth) =
+        (required("location", 0)?, required("location", 1)?, required("location", 2)?);
+    let defaults = Fault::new(
+        lon,
+        lat,
+        depth,
+        optional("strike", 0)?,
+        required("dip", 0)?,
+        required("rake", 0)?,
+    );
     let fault = Fault {
-        reference: found.get("refpos").map(|values| reference_point(values[0])).transpose()?.unwrap_or_default(),
+        reference: found
+            .get("refpos")
+            .map(|values| reference_point(values[0]))
+            .transpose()?
+            .unwrap_or_default(),
         length: unless_zero("size", 0)?,
         width: unless_zero("size", 1)?,
         slip: optional("slip", 0)?,
@@ -99,6 +122,9 @@ fn reference_point(word: &[u8]) -> Result<ReferencePoint> {
         b"BT" => Ok(ReferencePoint::BeginTop),
         b"MB" => Ok(ReferencePoint::MidBottom),
         b"BB" => Ok(ReferencePoint::BeginBottom),
-        _ => Err(Error::InvalidData(format!("-refpos is `{}`, not C, MT, BT, MB or BB", text::excerpt(word)))),
+        _ => Err(Error::InvalidData(format!(
+            "-refpos is `{}`, not C, MT, BT, MB or BB",
+            text::excerpt(word)
+        ))),
     }
 }

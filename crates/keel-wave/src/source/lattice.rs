@@ -26,7 +26,8 @@ impl Lattice {
         let Geometry { west, east, .. } = uplift.geometry;
         let centre = (west + east) / 2.0;
         let shift = (sea.wrap(centre) - centre).round();
-        let mut lattice = Self::zeroed(Geometry { west: west + shift, east: east + shift, ..uplift.geometry })?;
+        let mut lattice =
+            Self::zeroed(Geometry { west: west + shift, east: east + shift, ..uplift.geometry })?;
         for (target, value) in lattice.uplift.iter_mut().zip(&uplift.values) {
             *target = if *value < surfer::BLANK { (*value).into() } else { 0.0 };
         }
@@ -41,7 +42,10 @@ impl Lattice {
                 None => write!(f, "fault {}", index + 1),
             });
             let plane = || {
-                require_data!(fault.strike.is_some() || faults.len() == 1, "only a lone fault may lack -strike");
+                require_data!(
+                    fault.strike.is_some() || faults.len() == 1,
+                    "only a lone fault may lack -strike"
+                );
                 fault.plane(sea.wrap(fault.lon), lower_faults)
             };
             plane().map_err(within(place))
@@ -52,8 +56,10 @@ impl Lattice {
         let mut lattice = Self::zeroed(geometry)?;
         lattice.uplift.par_chunks_mut(CHUNK).enumerate().for_each(|(chunk, sums)| {
             let node = |offset: usize| chunk * CHUNK + offset;
-            let lons: [f64; CHUNK] = std::array::from_fn(|offset| geometry.lon(node(offset) % geometry.nx));
-            let lats: [f64; CHUNK] = std::array::from_fn(|offset| geometry.lat(node(offset) / geometry.nx));
+            let lons: [f64; CHUNK] =
+                std::array::from_fn(|offset| geometry.lon(node(offset) % geometry.nx));
+            let lats: [f64; CHUNK] =
+                std::array::from_fn(|offset| geometry.lat(node(offset) / geometry.nx));
             okada::add_uplift(&planes, &lons, &lats, sums);
         });
         if faults[0].strike.is_none() {
@@ -65,7 +71,9 @@ impl Lattice {
     /// Drops small values, and returns the largest in size.
     pub(super) fn cut_noise(&mut self, relative: f64, absolute: f64) -> f64 {
         let peak = self.uplift.iter().fold(0.0, |peak, value| value.abs().max(peak));
-        if let Some(cut) = [relative * peak, absolute].into_iter().filter(|cut| *cut > 0.0).reduce(f64::min) {
+        if let Some(cut) =
+            [relative * peak, absolute].into_iter().filter(|cut| *cut > 0.0).reduce(f64::min)
+        {
             self.uplift.iter_mut().filter(|value| value.abs() < cut).for_each(|value| *value = 0.0);
         }
         peak
@@ -99,16 +107,22 @@ impl Lattice {
         let geometry = self.geometry;
         let (dx, dy) = geometry.spacing();
         let rows = self.uplift.chunks(geometry.nx).enumerate();
-        let squares = rows.map(|(j, row)| geometry.angle(j, 0.0).cos() * row.iter().map(|u| u * u).sum::<f64>());
+        let squares = rows
+            .map(|(j, row)| geometry.angle(j, 0.0).cos() * row.iter().map(|u| u * u).sum::<f64>());
         let radius = plane.length / TAU.sqrt();
         let amplitude = (squares.sum::<f64>() * dx * dy).sqrt() / (radius * FRAC_PI_2.sqrt());
         let haversine = |degrees: f64| (degrees.to_radians() / 2.0).sin().powi(2);
         self.uplift.par_chunks_mut(geometry.nx).enumerate().for_each(|(j, row)| {
             let cosines = geometry.angle(j, 0.0).cos() * plane.lat.to_radians().cos();
             for (i, uplift) in row.iter_mut().enumerate() {
-                let sum = haversine(geometry.lat(j) - plane.lat) + cosines * haversine(geometry.lon(i) - plane.lon);
+                let sum = haversine(geometry.lat(j) - plane.lat)
+                    + cosines * haversine(geometry.lon(i) - plane.lon);
                 let distance = 2.0 * EQUATORIAL_RADIUS * sum.sqrt().asin();
-                *uplift = if distance < radius { amplitude * (FRAC_PI_2 * distance / radius).cos() } else { 0.0 };
+                *uplift = if distance < radius {
+                    amplitude * (FRAC_PI_2 * distance / radius).cos()
+                } else {
+                    0.0
+                };
             }
         });
     }
@@ -137,6 +151,9 @@ pub(super) fn nodes_covered(lattice: Geometry, sea: Geometry) -> Result<Window> 
     let columns = axis(lattice.west, lattice.east, lattice.lon_step(), sea.west, sea.lon_step());
     let rows = axis(lattice.south, lattice.north, lattice.lat_step(), sea.south, sea.lat_step());
     let window = Window::new(columns, rows).intersection(sea.whole());
-    require_data!(!window.is_empty(), "Zero initial displacement: the source ({lattice}) is outside the grid ({sea})");
+    require_data!(
+        !window.is_empty(),
+        "Zero initial displacement: the source ({lattice}) is outside the grid ({sea})"
+    );
     Ok(window)
 }

@@ -59,18 +59,26 @@ impl Source {
             Self::Faults(faults) => Lattice::of_faults(faults, grid, parameters.lower_faults)?,
             Self::Uplift(uplift) => Lattice::of_grid(uplift, grid)?,
         };
-        let peak_uplift = lattice.cut_noise(parameters.source_cut_relative, parameters.source_cut_absolute);
-        require_data!(peak_uplift <= 1e4, "an uplift of {peak_uplift:e} m is beyond the limit of 10 km");
+        let peak_uplift =
+            lattice.cut_noise(parameters.source_cut_relative, parameters.source_cut_absolute);
+        require_data!(
+            peak_uplift <= 1e4,
+            "an uplift of {peak_uplift:e} m is beyond the limit of 10 km"
+        );
 
         let window = lattice::nodes_covered(lattice.geometry, grid)?;
         let mut heights = cpu::try_vec::<f32>(window.len(), "the first displacement")?;
         let rows = heights.par_chunks_mut(window.nx).zip(window.rows());
         let reach_of_rows = rows.map(|(row, j)| {
-            for (height, i) in row.iter_mut().zip(window.columns()).filter(|(_, i)| sea.depth(*i, j) > 0.0) {
+            for (height, i) in
+                row.iter_mut().zip(window.columns()).filter(|(_, i)| sea.depth(*i, j) > 0.0)
+            {
                 // Adding 0 turns -0 into 0, which is what still water holds.
                 *height = lattice.interpolate(grid.lon(i), grid.lat(j)) as f32 + 0.0;
             }
-            Window::spanning(window.columns(), j, |i| row[i - window.i].abs() > parameters.window_height as f32)
+            Window::spanning(window.columns(), j, |i| {
+                row[i - window.i].abs() > parameters.window_height as f32
+            })
         });
         let reach = reach_of_rows.reduce(Window::default, Window::union);
         require_data!(

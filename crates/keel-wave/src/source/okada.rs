@@ -44,7 +44,12 @@ impl pulp::WithSimd for Summation<'_> {
 }
 
 #[inline(always)]
-fn add_one<const STRIKE_SLIP: bool, const VERTICAL: bool>(plane: &Plane, lons: &[f64], lats: &[f64], sums: &mut [f64]) {
+fn add_one<const STRIKE_SLIP: bool, const VERTICAL: bool>(
+    plane: &Plane,
+    lons: &[f64],
+    lats: &[f64],
+    sums: &mut [f64],
+) {
     let plane = *plane;
     for ((sum, lon), lat) in sums.iter_mut().zip(lons).zip(lats) {
         let (x, y) = plane.project(*lon, *lat);
@@ -77,10 +82,12 @@ fn uplift<const STRIKE_SLIP: bool, const VERTICAL: bool>(plane: &Plane, x: f64, 
     if !VERTICAL {
         angles -= between(a.i5_angle, b.i5_angle) - between(c.i5_angle, d.i5_angle);
     }
-    let dip_part = (a.dip_rational - b.dip_rational) - (c.dip_rational - d.dip_rational) + sin * angles;
+    let dip_part =
+        (a.dip_rational - b.dip_rational) - (c.dip_rational - d.dip_rational) + sin * angles;
     let mut total = plausible(-plane.dip_slip / TAU * dip_part);
     if STRIKE_SLIP {
-        let mut strike_part = (a.strike_rational - b.strike_rational) - (c.strike_rational - d.strike_rational);
+        let mut strike_part =
+            (a.strike_rational - b.strike_rational) - (c.strike_rational - d.strike_rational);
         if !VERTICAL {
             let depths = ln(a.r_plus_depth * d.r_plus_depth / (b.r_plus_depth * c.r_plus_depth));
             let above = a.r_plus_eta.0 * d.r_plus_eta.0 * (b.r_plus_eta.1 * c.r_plus_eta.1);
@@ -98,7 +105,8 @@ fn corner<const VERTICAL: bool>(xi: f64, eta: f64, q: f64, sin: f64, cos: f64) -
     let (r, across) = (eta.mul_add(eta, across_squared).sqrt(), across_squared.sqrt());
     let depth = eta * sin - q * cos;
     let (at_corner, xi_regular, eta_regular) = (r < TINY, r + xi >= TINY, r + eta >= TINY);
-    let mut strike_rational = if eta_regular { q * r.mul_add(sin, depth) / (r * (r + eta)) } else { 0.0 };
+    let mut strike_rational =
+        if eta_regular { q * r.mul_add(sin, depth) / (r * (r + eta)) } else { 0.0 };
     if VERTICAL {
         strike_rational -= if at_corner { 0.0 } else { sin * q / (2.0 * (r + depth)) };
     }
@@ -107,7 +115,10 @@ fn corner<const VERTICAL: bool>(xi: f64, eta: f64, q: f64, sin: f64, cos: f64) -
         strike_rational,
         dip_rational: if xi_regular { depth * q / (r * (r + xi)) } else { 0.0 },
         r_plus_depth: if at_corner { 1.0 } else { r + depth },
-        r_plus_eta: (if eta_regular { r + eta } else { 1.0 }, if eta_regular | at_corner { 1.0 } else { r - eta }),
+        r_plus_eta: (
+            if eta_regular { r + eta } else { 1.0 },
+            if eta_regular | at_corner { 1.0 } else { r - eta },
+        ),
         solid_angle: slope(xi * eta, q * r),
         i5_angle: slope(i5_rise, xi * (r + across) * cos),
     }
@@ -142,7 +153,9 @@ mod tests {
 
     /// A fault along the equator whose bottom edge begins at (0, 0), with unit slip.
     fn plane(bottom_km: f64, dip: f64, rake: f64, length_km: f64, width_km: f64) -> Plane {
-        let line = format!("-location 0 0 {bottom_km} -refpos BB -strike 90 -dip {dip} -rake {rake} -size {length_km} {width_km} -slip 1");
+        let line = format!(
+            "-location 0 0 {bottom_km} -refpos BB -strike 90 -dip {dip} -rake {rake} -size {length_km} {width_km} -slip 1"
+        );
         line.parse::<Fault>().unwrap().plane(0.0, false).unwrap()
     }
 
@@ -159,14 +172,17 @@ mod tests {
         let (p, q) = (y * c + bottom_depth * s, snap(y * s - bottom_depth * c));
         let f = |xi: f64, eta: f64| {
             let (xi, eta) = (snap(xi), snap(eta));
-            let (r, big_x, d) = ((xi * xi + eta * eta + q * q).sqrt(), xi.hypot(q), eta * s - q * c);
+            let (r, big_x, d) =
+                ((xi * xi + eta * eta + q * q).sqrt(), xi.hypot(q), eta * s - q * c);
             if r == 0.0 {
                 return 0.0;
             }
             let over = |sum: f64| if sum < TINY { 0.0 } else { 1.0 / sum };
             let log = if r + eta < TINY { -(r - eta).ln() } else { (r + eta).ln() };
-            let i4 = if c == 0.0 { -q / (2.0 * (r + d)) } else { ((r + d).ln() - s * log) / (2.0 * c) };
-            let i5_tangent = (eta * (big_x + q * c) + big_x * (r + big_x) * s) / (xi * (r + big_x) * c);
+            let i4 =
+                if c == 0.0 { -q / (2.0 * (r + d)) } else { ((r + d).ln() - s * log) / (2.0 * c) };
+            let i5_tangent =
+                (eta * (big_x + q * c) + big_x * (r + big_x) * s) / (xi * (r + big_x) * c);
             let i5 = if xi == 0.0 || c == 0.0 { 0.0 } else { i5_tangent.atan() / c };
             let angle = if q == 0.0 { 0.0 } else { (xi * eta / (q * r)).atan() };
             plane.strike_slip * (d * q / r * over(r + eta) + q * s * over(r + eta) + i4 * s)
@@ -202,7 +218,10 @@ mod tests {
             let x = random.choice([0.0, 40.0, any_x, any_x]).unwrap();
             let y = random.choice([bottom * cos / sin, any_y]).unwrap();
             let (found, expected) = (uplift_at(&plane, x, y), textbook(&plane, x * 1e3, y * 1e3));
-            assert!((found - expected).abs() < 1e-9, "{plane:?} at {x}, {y}: {found} for {expected}");
+            assert!(
+                (found - expected).abs() < 1e-9,
+                "{plane:?} at {x}, {y}: {found} for {expected}"
+            );
         }
     }
 }

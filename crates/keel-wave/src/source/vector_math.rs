@@ -23,8 +23,10 @@ pub(super) fn atan2(y: f64, x: f64) -> f64 {
     let is_steep = y.abs() > x.abs();
     let (small, large) = if is_steep { (x.abs(), y.abs()) } else { (y.abs(), x.abs()) };
     // Turning by the nearest multiple of pi/8 leaves at most pi/16 to the series.
-    let (turn, tangent) = if small > TAN_PI_16 * large { (FRAC_PI_8, SQRT_2 - 1.0) } else { (0.0, 0.0) };
-    let (turn, tangent) = if small > TAN_3_PI_16 * large { (FRAC_PI_4, 1.0) } else { (turn, tangent) };
+    let (turn, tangent) =
+        if small > TAN_PI_16 * large { (FRAC_PI_8, SQRT_2 - 1.0) } else { (0.0, 0.0) };
+    let (turn, tangent) =
+        if small > TAN_3_PI_16 * large { (FRAC_PI_4, 1.0) } else { (turn, tangent) };
     let t = f64::mul_add(-tangent, large, small) / f64::mul_add(tangent, small, large);
     let angle = t.mul_add(odd_reciprocal_series(-t * t), turn);
     let angle = if is_steep { FRAC_PI_2 - angle } else { angle };

@@ -31,24 +31,31 @@ impl Scenario {
     fn inputs(&self) -> (Grid, Source, Vec<GaugeSite>) {
         let (nx, ny, mut random) = (self.nx, self.ny, fastrand::Rng::with_seed(self.seed));
         let (west, south) = (360.0 * random.f64() - 180.0, 60.0 * random.f64() - 50.0);
-        let [width, height] = [nx, ny].map(|nodes| (nodes - 1) as f64 * (0.04 + 0.02 * random.f64()));
+        let [width, height] =
+            [nx, ny].map(|nodes| (nodes - 1) as f64 * (0.04 + 0.02 * random.f64()));
         let geometry = Geometry { nx, ny, west, east: west + width, south, north: south + height };
         let rocks = random.choice([0.0, 0.02, 0.3]).unwrap();
         // A shallow edge node beside deep water would make the scheme itself unstable.
         let is_edge = |k: usize| k < nx || k >= (ny - 1) * nx || (k + 1) % nx < 2;
         let shallowest = |k: usize| if is_edge(k) { 2000.0 } else { 0.0 };
-        let elevation = |k| if random.f32() < rocks { 5.0 } else { -(6000.0 * random.f32()).max(shallowest(k)) };
+        let elevation = |k| {
+            if random.f32() < rocks { 5.0 } else { -(6000.0 * random.f32()).max(shallowest(k)) }
+        };
         let mut values: Vec<f32> = (0..nx * ny).map(elevation).collect();
         for _ in 0..random.usize(..4) {
             let (i, j) = (random.usize(..nx).saturating_sub(nx / 3), random.usize(..ny));
-            let (columns, rows) = (i..nx.min(i + random.usize(..2 * nx)), j..ny.min(j + random.usize(..=ny / 3)));
+            let (columns, rows) =
+                (i..nx.min(i + random.usize(..2 * nx)), j..ny.min(j + random.usize(..=ny / 3)));
             rows.for_each(|j| values[j * nx..][columns.clone()].fill(f32::NAN));
         }
 
-        let [i, j] = [nx, ny].map(|nodes| random.usize(..nodes + nodes / 2).saturating_sub(nodes / 4).min(nodes - 3));
+        let [i, j] = [nx, ny].map(|nodes| {
+            random.usize(..nodes + nodes / 2).saturating_sub(nodes / 4).min(nodes - 3)
+        });
         (j..j + 3).for_each(|j| values[j * nx + i..][..3].fill(-4000.0));
         let hump = geometry.crop(Window { i, j, nx: 3, ny: 3 });
-        let uplift = Grid { geometry: hump, values: (0..9).map(|_| 4.0 * random.f32() - 1.0).collect() };
+        let uplift =
+            Grid { geometry: hump, values: (0..9).map(|_| 4.0 * random.f32() - 1.0).collect() };
         let spread = random.choice([0.05, 1.0]).unwrap();
         let sites = (0..random.choice([0, 3, 300]).unwrap()).map(|n| GaugeSite {
             name: format!("g{n}").into(),
@@ -78,7 +85,11 @@ impl Scenario {
             if !then_read {
                 continue;
             }
-            let fields = [(Field::Height, &plain.h), (Field::MaxHeight, &plain.max_height), (Field::ArrivalTime, &plain.arrival)];
+            let fields = [
+                (Field::Height, &plain.h),
+                (Field::MaxHeight, &plain.max_height),
+                (Field::ArrivalTime, &plain.arrival),
+            ];
             for (field, expected) in fields {
                 let difference = first_difference(&solver.read(field, whole)?, expected);
                 prop_assert_eq!(difference, None, "{:?} after {} steps", field, solver.steps());
@@ -87,7 +98,9 @@ impl Scenario {
             let series = solver.gauge_series()?;
             prop_assert_eq!(&series.times, &plain.times);
             prop_assert_eq!(first_difference(&series.heights, &plain.samples), None);
-            for (result, gauge) in solver.gauge_results()?.iter().zip(&solver.description().gauges.accepted) {
+            for (result, gauge) in
+                solver.gauge_results()?.iter().zip(&solver.description().gauges.accepted)
+            {
                 let node = gauge.j * self.nx + gauge.i;
                 prop_assert_eq!(result.max_height, gauge.factor * plain.max_height[node]);
                 prop_assert_eq!(result.arrival_time.unwrap_or(-1.0), plain.arrival[node]);
@@ -111,22 +124,31 @@ fn stable_parameters() -> Parameters {
 
 fn parameters() -> impl Strategy<Value = Parameters> {
     let one_of = |values: &'static [f64]| proptest::sample::select(values);
-    let heights = (one_of(&[1e-5, 0.0, 1e-3]), one_of(&[1e-3, 0.0, -0.01, 1e-7]), one_of(&[1e-4, 0.0, 0.05]));
+    let heights =
+        (one_of(&[1e-5, 0.0, 1e-3]), one_of(&[1e-3, 0.0, -0.01, 1e-7]), one_of(&[1e-4, 0.0, 0.05]));
     (any::<bool>(), 0..4usize, heights, one_of(&[30.0, 0.0, 1.0, 17.0, 400.0])).prop_map(
         |(coriolis, threads, heights, gauge_interval)| {
             let mut parameters = stable_parameters();
-            (parameters.coriolis, parameters.threads, parameters.gauge_interval) = (coriolis, threads, gauge_interval);
+            (parameters.coriolis, parameters.threads, parameters.gauge_interval) =
+                (coriolis, threads, gauge_interval);
             (parameters.zero_height, parameters.arrival_height, parameters.window_height) = heights;
             parameters
         },
     )
 }
 
-fn check_random(device: &Device, cases: u32, sides: impl Strategy<Value = (usize, usize)>, steps: u64) {
+fn check_random(
+    device: &Device,
+    cases: u32,
+    sides: impl Strategy<Value = (usize, usize)>,
+    steps: u64,
+) {
     let stretches = proptest::collection::vec((0..steps, any::<bool>()), 1..5);
-    let scenarios = (sides, any::<u64>(), parameters(), stretches)
-        .prop_map(|((nx, ny), seed, parameters, stretches)| Scenario { nx, ny, seed, parameters, stretches });
-    let config = Config { cases, rng_seed: RngSeed::Fixed(1), max_shrink_iters: 50, ..Config::default() };
+    let scenarios = (sides, any::<u64>(), parameters(), stretches).prop_map(
+        |((nx, ny), seed, parameters, stretches)| Scenario { nx, ny, seed, parameters, stretches },
+    );
+    let config =
+        Config { cases, rng_seed: RngSeed::Fixed(1), max_shrink_iters: 50, ..Config::default() };
     let mut runner = TestRunner::new(Config { failure_persistence: None, ..config });
     runner.run(&scenarios, |scenario| scenario.check(device)).unwrap();
 }
@@ -137,7 +159,9 @@ fn tiny_grids_match_the_plain_scheme(device: &Device) {
 
 fn grids_of_many_tiles_match_the_plain_scheme(device: &Device) {
     // Besides any size, those at which an edge falls on or beside a tile's border.
-    let near = |borders: &'static [usize]| (proptest::sample::select(borders), 0..3usize).prop_map(|(b, n)| b + n - 1);
+    let near = |borders: &'static [usize]| {
+        (proptest::sample::select(borders), 0..3usize).prop_map(|(b, n)| b + n - 1)
+    };
     let columns = prop_oneof![3..500usize, near(&[104, 112, 120, 208, 224, 240, 448])];
     let rows = prop_oneof![3..200usize, near(&[32, 36, 44, 48, 52, 72, 88, 96])];
     check_random(device, 60, (columns, rows), 200);
@@ -168,8 +192,12 @@ fn an_unstable_step_fails_for_good(device: &Device) {
     let (mut solver, _) = scenario.solver(device);
     assert!(solver.description().warnings[0].contains("may be unstable"));
     let failure = solver.advance(500).and_then(|()| solver.synchronize()).unwrap_err();
-    assert!(matches!(failure, Error::Numeric(_)) && failure.to_string().contains("time step is 60 s"));
-    assert!(solver.window().is_err() && solver.gauge_series().is_err() && solver.advance(1).is_err());
+    assert!(
+        matches!(failure, Error::Numeric(_)) && failure.to_string().contains("time step is 60 s")
+    );
+    assert!(
+        solver.window().is_err() && solver.gauge_series().is_err() && solver.advance(1).is_err()
+    );
 }
 
 /// Large enough that every block of the GPU takes several tiles in a pass.
@@ -181,14 +209,25 @@ fn the_gpu_equals_the_cpu_on_large_grids() {
         scenario.parameters.coriolis = coriolis;
         let [cpu, gpu] = [Device::separate_cpu(), keel_core::testing::gpu()].map(|device| {
             let (bathymetry, _, sites) = scenario.inputs();
-            let ripples = (0..900).map(|n| if n % 7 == 0 && n % 30 < 20 { 1.0 } else { 0.0 }).collect();
-            let geometry = Geometry { nx: 30, ny: 30, ..bathymetry.geometry.crop(Window { i: 0, j: 0, nx: 2200, ny: 1000 }) };
+            let ripples =
+                (0..900).map(|n| if n % 7 == 0 && n % 30 < 20 { 1.0 } else { 0.0 }).collect();
+            let geometry = Geometry {
+                nx: 30,
+                ny: 30,
+                ..bathymetry.geometry.crop(Window { i: 0, j: 0, nx: 2200, ny: 1000 })
+            };
             let whole = bathymetry.geometry.whole();
-            let mut model = Model::new(bathymetry, &Source::Uplift(Grid { geometry, values: ripples }), &scenario.parameters).unwrap();
+            let mut model = Model::new(
+                bathymetry,
+                &Source::Uplift(Grid { geometry, values: ripples }),
+                &scenario.parameters,
+            )
+            .unwrap();
             sites.into_iter().for_each(|site| model.add_gauge(site));
             let mut solver = Solver::new(model, &device).unwrap();
             solver.advance(100).unwrap();
-            let fields = [Field::Height, Field::MaxHeight, Field::ArrivalTime].map(|field| solver.read(field, whole).unwrap());
+            let fields = [Field::Height, Field::MaxHeight, Field::ArrivalTime]
+                .map(|field| solver.read(field, whole).unwrap());
             (fields.concat(), solver.window().unwrap(), solver.gauge_series().unwrap().clone())
         });
         assert_eq!(first_difference(&gpu.0, &cpu.0), None);
@@ -201,7 +240,8 @@ fn the_gpu_equals_the_cpu_on_large_grids() {
 #[ignore = "needs 90 GB of device memory"]
 fn a_huge_grid_has_its_source_past_node_2_to_the_31() {
     let (nx, ny, corner, cell) = (47_001, 47_001, 600, 1.0 / 1024.0);
-    let grid = Geometry { nx, ny, west: 0.0, east: 47_000.0 * cell, south: 0.0, north: 47_000.0 * cell };
+    let grid =
+        Geometry { nx, ny, west: 0.0, east: 47_000.0 * cell, south: 0.0, north: 47_000.0 * cell };
     let cut = Window { i: nx - corner, j: ny - corner, nx: corner, ny: corner };
     assert!(cut.j * nx > 1 << 31);
     let hump = grid.crop(Window { i: nx - 60, j: ny - 60, nx: 9, ny: 9 });
@@ -212,16 +252,27 @@ fn a_huge_grid_has_its_source_past_node_2_to_the_31() {
         let mut parameters = Parameters::default();
         parameters.min_depth = 300.0;
         let mut model = Model::new(Grid { geometry, values }, &source, &parameters).unwrap();
-        model.add_gauge(GaugeSite { name: "near".into(), lon: hump.west - 20.0 * cell, lat: hump.south, greens_law: false });
+        model.add_gauge(GaugeSite {
+            name: "near".into(),
+            lon: hump.west - 20.0 * cell,
+            lat: hump.south,
+            greens_law: false,
+        });
         let mut solver = Solver::new(model, device).unwrap();
         let bytes_per_node = device.pool().stats().in_use / geometry.whole().len();
         assert!(bytes_per_node <= 48, "{bytes_per_node} bytes a node");
         solver.advance(400).unwrap();
         let window = Window { i: geometry.nx - corner, j: geometry.ny - corner, ..cut };
-        let fields = [Field::Height, Field::MaxHeight, Field::ArrivalTime].map(|field| solver.read(field, window).unwrap());
-        (fields.concat(), solver.window().unwrap().len(), solver.gauge_series().unwrap().heights.clone())
+        let fields = [Field::Height, Field::MaxHeight, Field::ArrivalTime]
+            .map(|field| solver.read(field, window).unwrap());
+        (
+            fields.concat(),
+            solver.window().unwrap().len(),
+            solver.gauge_series().unwrap().heights.clone(),
+        )
     };
-    let (huge, small) = (run(grid, &keel_core::testing::gpu()), run(grid.crop(cut), &Device::separate_cpu()));
+    let (huge, small) =
+        (run(grid, &keel_core::testing::gpu()), run(grid.crop(cut), &Device::separate_cpu()));
     assert_eq!(first_difference(&huge.0, &small.0), None);
     assert!(huge.2.iter().any(|height| *height > 0.01));
     assert_eq!((huge.1, huge.2), (small.1, small.2));

@@ -18,8 +18,10 @@ pub struct Plain {
 
 impl Plain {
     pub fn new(bathymetry: &Grid, description: &Description, h: Vec<f32>) -> Self {
-        let (nx, ny, parameters) = (bathymetry.geometry.nx, bathymetry.geometry.ny, &description.parameters);
-        let to_depth = |z: &f32| if *z <= 0.0 { (-z).max(parameters.min_depth as f32) } else { 0.0 };
+        let (nx, ny, parameters) =
+            (bathymetry.geometry.nx, bathymetry.geometry.ny, &description.parameters);
+        let to_depth =
+            |z: &f32| if *z <= 0.0 { (-z).max(parameters.min_depth as f32) } else { 0.0 };
         let mut depth: Vec<f32> = bathymetry.values.iter().map(to_depth).collect();
         let mut close = |edge: usize, inward: usize| depth[edge] *= f32::from(depth[inward] != 0.0);
         for i in 0..nx {
@@ -48,10 +50,13 @@ impl Plain {
 
     pub fn step(&mut self) {
         let Self { description, depth, h, m, n, .. } = self;
-        let (grid, parameters, dt) = (description.geometry, &description.parameters, description.time_step);
+        let (grid, parameters, dt) =
+            (description.geometry, &description.parameters, description.time_step);
         let (nx, ny, t) = (grid.nx, grid.ny, f64::from(self.steps) * dt);
-        let [dx, dy] = [grid.lon_step(), grid.lat_step()].map(|degrees| 6_384_000.0 * degrees.to_radians());
-        let latitude = |j: usize, offset: f64| (grid.lat(j) + offset * grid.lat_step()).to_radians();
+        let [dx, dy] =
+            [grid.lon_step(), grid.lat_step()].map(|degrees| 6_384_000.0 * degrees.to_radians());
+        let latitude =
+            |j: usize, offset: f64| (grid.lat(j) + offset * grid.lat_step()).to_radians();
         let is_interior = |i: usize, j: usize| i > 0 && j > 0 && i < nx - 1 && j < ny - 1;
         let threshold = match parameters.arrival_height {
             share if share < 0.0 => (-share * description.peak_uplift) as f32,
@@ -61,7 +66,8 @@ impl Plain {
 
         if t % parameters.gauge_interval < dt && !description.gauges.accepted.is_empty() {
             self.times.push(t);
-            self.samples.extend(description.gauges.accepted.iter().map(|g| g.factor * h[g.j * nx + g.i]));
+            self.samples
+                .extend(description.gauges.accepted.iter().map(|g| g.factor * h[g.j * nx + g.i]));
         }
 
         for j in 0..ny {
@@ -70,7 +76,10 @@ impl Plain {
             let south = (dt * latitude(j, -0.5).cos() / (cosine * dy)) as f32;
             for (i, k) in (0..nx).zip(j * nx..).filter(|(_, k)| depth[*k] != 0.0) {
                 if is_interior(i, j) {
-                    let new = south.mul_add(n[k - nx], (-north).mul_add(n[k], east.mul_add(m[k - 1] - m[k], h[k])));
+                    let new = south.mul_add(
+                        n[k - nx],
+                        (-north).mul_add(n[k], east.mul_add(m[k - 1] - m[k], h[k])),
+                    );
                     if threshold != 0.0 && self.arrival[k] < 0.0 && new.abs() > threshold {
                         (self.arrival[k], self.reached[k]) = (t as f32, true);
                     }
@@ -88,8 +97,13 @@ impl Plain {
                 } else {
                     (m_inside, 0.5 * (n[k] + n[k - nx]), i == 0)
                 };
-                let size = a.mul_add(a, b * b).sqrt() * (1.0 / (9.81 * f64::from(depth[k])).sqrt()) as f32;
-                h[k] = if (positive_enters && a > 0.0) || (!positive_enters && a < 0.0) { -size } else { size };
+                let size =
+                    a.mul_add(a, b * b).sqrt() * (1.0 / (9.81 * f64::from(depth[k])).sqrt()) as f32;
+                h[k] = if (positive_enters && a > 0.0) || (!positive_enters && a < 0.0) {
+                    -size
+                } else {
+                    size
+                };
             }
         }
 

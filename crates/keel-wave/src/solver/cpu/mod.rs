@@ -53,7 +53,9 @@ pub(super) fn tiling(model: &Model) -> Tiling {
     let with_height = |height: usize| Tiling::new(model, row::WIDTH, height + 2 * HALO, HALO);
     let enough = 4 * model.threads.current_num_threads();
     let mut candidates = [128, 64].into_iter().map(with_height);
-    candidates.find(|tiling| tiling.columns() * tiling.rows() >= enough).unwrap_or_else(|| with_height(32))
+    candidates
+        .find(|tiling| tiling.columns() * tiling.rows() >= enough)
+        .unwrap_or_else(|| with_height(32))
 }
 
 impl Cpu {
@@ -84,7 +86,8 @@ impl Backend for Cpu {
     }
 
     fn queue(&mut self, stream: &Stream, state: &mut State, pass: Pass) -> Result<()> {
-        let (tiles, fields, stride) = (self.tiles.clone(), state.addresses(pass.first_sample), state.stride);
+        let (tiles, fields, stride) =
+            (self.tiles.clone(), state.addresses(pass.first_sample), state.stride);
         stream.run_on_cpu("wave.pass", move || tiles.lock().run(fields, stride, pass))
     }
 
@@ -100,19 +103,35 @@ impl Tiles {
         if report.blown_up {
             return;
         }
-        let awake = tiles.iter_mut().enumerate().filter(|(number, _)| activities[*number] == Activity::Awake);
+        let awake = tiles
+            .iter_mut()
+            .enumerate()
+            .filter(|(number, _)| activities[*number] == Activity::Awake);
         let awake: Vec<_> = awake.collect();
         let sweep = |(number, tile): (usize, &mut Tile)| {
             let owned = tiling.owned(number);
             let is_asleep = |neighbour: usize| activities[neighbour] == Activity::Asleep;
             let has_sleeping_neighbour = tiling.readers(owned).any(is_asleep);
             let (grid, reach) = (tiling.grid, report.reach);
-            let sweep = Sweep { scheme, sampled, fields, stride, grid, owned, reach, pass, has_sleeping_neighbour };
-            let mut ring = rings[rayon::current_thread_index().expect("this is one of the pool's threads")].lock();
+            let sweep = Sweep {
+                scheme,
+                sampled,
+                fields,
+                stride,
+                grid,
+                owned,
+                reach,
+                pass,
+                has_sleeping_neighbour,
+            };
+            let mut ring = rings
+                [rayon::current_thread_index().expect("this is one of the pool's threads")]
+            .lock();
             // SAFETY: the addresses are those of this grid's state, and tiles own disjoint nodes.
             (owned, unsafe { sweep.run(tile, &mut ring) })
         };
-        let outcomes: Vec<_> = threads.install(|| awake.into_par_iter().with_max_len(1).map(sweep).collect());
+        let outcomes: Vec<_> =
+            threads.install(|| awake.into_par_iter().with_max_len(1).map(sweep).collect());
         for (owned, outcome) in outcomes {
             report.reach = report.reach.union(outcome.reach);
             report.blown_up |= outcome.blown_up;

@@ -43,7 +43,13 @@ pub(super) fn larger(kept: f32, candidate: f32) -> f32 {
 
 impl Row {
     #[inline(always)]
-    pub(super) fn set_gains(&mut self, depths: &Line<f32>, north: &Line<f32>, flux_east: f32, flux_north: f32) {
+    pub(super) fn set_gains(
+        &mut self,
+        depths: &Line<f32>,
+        north: &Line<f32>,
+        flux_east: f32,
+        flux_north: f32,
+    ) {
         for i in NODES {
             self.m_gain[i] = flux_east * larger(0.0, depths[i] + depths[i + 1]);
             self.n_gain[i] = flux_north * larger(0.0, depths[i] + north[i]);
@@ -61,7 +67,8 @@ impl Row {
     ) {
         for i in NODES {
             let h = row.mass_east.mul_add(self.m[i - 1] - self.m[i], self.h[i]);
-            let uncut = row.mass_south.mul_add(south.n[i], (-constants.mass_north).mul_add(self.n[i], h));
+            let uncut =
+                row.mass_south.mul_add(south.n[i], (-constants.mass_north).mul_add(self.n[i], h));
             let h = if uncut.abs() < constants.zero_height { 0.0 } else { uncut };
             self.h[i] = h;
             self.peak[i] = larger(self.peak[i], h);
@@ -76,15 +83,24 @@ impl Row {
     /// Replaces a height on the west or east edge. `inward` is 1 in the west and -1 in the east.
     #[inline(always)]
     pub(super) fn open_side(&mut self, south: &Self, i: usize, inward: f32, scale: f32) {
-        self.h[i] = open_edge(self.m[i] + self.m[i - 1], 0.5 * (self.n[i] + south.n[i]), inward, scale);
+        self.h[i] =
+            open_edge(self.m[i] + self.m[i - 1], 0.5 * (self.n[i] + south.n[i]), inward, scale);
     }
 
     /// Replaces heights on the south or north edge, from column `first` on. `share` is 1/2, or 1
     /// at a corner.
     #[inline(always)]
-    pub(super) fn open_end(&mut self, south: &Self, first: usize, share: f32, inward: f32, scales: &[f32]) {
+    pub(super) fn open_end(
+        &mut self,
+        south: &Self,
+        first: usize,
+        share: f32,
+        inward: f32,
+        scales: &[f32],
+    ) {
         let columns = first..first + scales.len();
-        let (h, n, n_south) = (&mut self.h[columns.clone()], &self.n[columns.clone()], &south.n[columns.clone()]);
+        let (h, n, n_south) =
+            (&mut self.h[columns.clone()], &self.n[columns.clone()], &south.n[columns.clone()]);
         let m = &self.m[first - 1..columns.end];
         for k in 0..scales.len() {
             h[k] = open_edge(n[k] + n_south[k], share * (m[k + 1] + m[k]), inward, scales[k]);
@@ -107,21 +123,33 @@ impl Row {
 
     /// [`Self::drive_east`] with the Coriolis force, which acts where `interior` is 1 rather than 0.
     #[inline(always)]
-    pub(super) fn drive_and_turn_east(&mut self, south: &Self, coefficient: f32, interior: &Line<f32>) {
+    pub(super) fn drive_and_turn_east(
+        &mut self,
+        south: &Self,
+        coefficient: f32,
+        interior: &Line<f32>,
+    ) {
         for i in NODES {
             let m = self.m_gain[i].mul_add(self.h[i] - self.h[i + 1], self.m[i]);
             let sum = (self.n[i] + south.n[i]) + (self.n[i + 1] + south.n[i + 1]);
-            self.m[i] = if self.m_gain[i] * interior[i] > 0.0 { coefficient.mul_add(sum, m) } else { m };
+            self.m[i] =
+                if self.m_gain[i] * interior[i] > 0.0 { coefficient.mul_add(sum, m) } else { m };
         }
     }
 
     /// [`Self::drive_north`] with the Coriolis force, from eastward fluxes that are already new.
     #[inline(always)]
-    pub(super) fn drive_and_turn_north(&mut self, north: &Self, coefficient: f32, interior: &Line<f32>) {
+    pub(super) fn drive_and_turn_north(
+        &mut self,
+        north: &Self,
+        coefficient: f32,
+        interior: &Line<f32>,
+    ) {
         for i in NODES {
             let n = self.n_gain[i].mul_add(self.h[i] - north.h[i], self.n[i]);
             let sum = (self.m[i] + self.m[i - 1]) + (north.m[i] + north.m[i - 1]);
-            self.n[i] = if self.n_gain[i] * interior[i] > 0.0 { coefficient.mul_add(sum, n) } else { n };
+            self.n[i] =
+                if self.n_gain[i] * interior[i] > 0.0 { coefficient.mul_add(sum, n) } else { n };
         }
     }
 }

@@ -89,7 +89,8 @@ impl Sweep<'_> {
             depths: [[LAND; _]; 2],
             outcome: Outcome::default(),
         };
-        let interior = front.local(&(front.columns.start.max(1)..front.columns.end.min(grid.nx - 1)));
+        let interior =
+            front.local(&(front.columns.start.max(1)..front.columns.end.min(grid.nx - 1)));
         front.interior[interior].fill(1.0);
         pulp::Arch::new().dispatch(&mut front);
         front.outcome
@@ -115,7 +116,9 @@ impl Front<'_> {
     fn advance(&mut self) {
         let (steps, owned) = (self.sweep.pass.steps as isize, self.sweep.owned.rows());
         let (south, north) = (owned.start as isize, owned.end as isize);
-        let batch = |first: isize, within: Range<isize>| first.max(within.start)..(first + BATCH).min(within.end);
+        let batch = |first: isize, within: Range<isize>| {
+            first.max(within.start)..(first + BATCH).min(within.end)
+        };
         self.load_depths(south - steps);
         for first in (south - steps..north + steps).step_by(BATCH as usize) {
             for j in batch(first, south - steps..north + steps) {
@@ -156,7 +159,12 @@ impl Front<'_> {
     fn read<'f, T>(&self, field: *const T, j: usize, columns: &Range<usize>) -> &'f [T] {
         debug_assert!(j < self.sweep.grid.ny && columns.end <= self.sweep.grid.nx);
         // SAFETY: the nodes are in the grid, and `Sweep::run` was promised that nothing writes them.
-        unsafe { std::slice::from_raw_parts(field.add(j * self.sweep.stride + columns.start), columns.len()) }
+        unsafe {
+            std::slice::from_raw_parts(
+                field.add(j * self.sweep.stride + columns.start),
+                columns.len(),
+            )
+        }
     }
 
     /// Owned nodes in a field that the pass writes.
@@ -165,7 +173,12 @@ impl Front<'_> {
         debug_assert!(self.sweep.owned.contains(Window::new(columns.clone(), j..j + 1)));
         // SAFETY: `Sweep::run` was promised sole use of the owned nodes, and each slice is dropped
         // before the same nodes are borrowed again.
-        unsafe { std::slice::from_raw_parts_mut(field.add(j * self.sweep.stride + columns.start), columns.len()) }
+        unsafe {
+            std::slice::from_raw_parts_mut(
+                field.add(j * self.sweep.stride + columns.start),
+                columns.len(),
+            )
+        }
     }
 
     /// Asks for a quarter of what a row of the next batch will need, between two steps' arithmetic.
@@ -182,7 +195,11 @@ impl Front<'_> {
         }
         if self.sweep.owned.rows().contains(&((j - steps) as usize)) {
             for offset in (HALO as isize..(WIDTH - HALO) as isize).step_by(16) {
-                prefetch(written.wrapping_offset((j - steps) * self.sweep.stride as isize + self.sweep.owned.i as isize - HALO as isize + offset));
+                prefetch(written.wrapping_offset(
+                    (j - steps) * self.sweep.stride as isize + self.sweep.owned.i as isize
+                        - HALO as isize
+                        + offset,
+                ));
             }
         }
     }
@@ -226,10 +243,12 @@ impl Front<'_> {
         let mut notes = Notes { has_water, ..Notes::default() };
         if owned.rows().contains(&j) {
             let nodes = &sampled[self.tile.slots.clone()];
-            let first_slot = |j: usize| self.tile.slots.start + nodes.partition_point(|node| node.j < j);
+            let first_slot =
+                |j: usize| self.tile.slots.start + nodes.partition_point(|node| node.j < j);
             notes.slots = first_slot(j)..first_slot(j + 1);
             let in_window = reach.contains(Window::new(self.owned_interior.clone(), j..j + 1));
-            notes.is_watched = self.is_interior(j) && (self.tile.awaiting[j - owned.j] || !in_window);
+            notes.is_watched =
+                self.is_interior(j) && (self.tile.awaiting[j - owned.j] || !in_window);
         }
         if notes.is_watched {
             let local = self.local(&self.owned_interior);
@@ -261,14 +280,28 @@ impl Front<'_> {
         let (local, is_interior) = (self.local(&self.columns), self.is_interior(j as usize));
         let ([row, south], j) = (Self::pair(self.rows, j), j as usize);
         match notes.is_watched {
-            true => row.conserve_mass::<true>(south, scheme.rows[j], scheme.constants, pass.first_step + step + 1),
+            true => row.conserve_mass::<true>(
+                south,
+                scheme.rows[j],
+                scheme.constants,
+                pass.first_step + step + 1,
+            ),
             false => row.conserve_mass::<false>(south, scheme.rows[j], scheme.constants, 0),
         }
 
-        let sides = [(self.columns.start == 0, local.start, 1.0), (self.columns.end == grid.nx, local.end - 1, -1.0)];
+        let sides = [
+            (self.columns.start == 0, local.start, 1.0),
+            (self.columns.end == grid.nx, local.end - 1, -1.0),
+        ];
         let (end, end_inward) = if j == 0 { (2, 1.0) } else { (3, -1.0) };
         if !is_interior {
-            row.open_end(south, local.start, 0.5, end_inward, &scheme.edge_scales[end][self.columns.clone()]);
+            row.open_end(
+                south,
+                local.start,
+                0.5,
+                end_inward,
+                &scheme.edge_scales[end][self.columns.clone()],
+            );
         }
         for (side, (is_present, i, inward)) in sides.into_iter().enumerate() {
             if is_present && is_interior {
@@ -317,7 +350,9 @@ impl Front<'_> {
             return;
         }
         let Sweep { scheme, fields, owned, reach, .. } = *self.sweep;
-        let is_sane = |heights: &[f32]| heights.iter().fold(true, |all, h| all & (h.abs() <= scheme.constants.height_limit));
+        let is_sane = |heights: &[f32]| {
+            heights.iter().fold(true, |all, h| all & (h.abs() <= scheme.constants.height_limit))
+        };
         let local = self.local(&owned.columns());
         let [h, m, n] = [&row.h, &row.m, &row.n].map(|line| &line[local.clone()]);
         for (field, values) in fields.to.into_iter().zip([h, m, n]) {
@@ -325,7 +360,9 @@ impl Front<'_> {
         }
         self.outcome.blown_up |= !is_sane(h);
         if self.sweep.has_sleeping_neighbour {
-            let moving = extent(owned.columns(), j, |k| (h[k].to_bits() | m[k].to_bits() | n[k].to_bits()) != 0);
+            let moving = extent(owned.columns(), j, |k| {
+                (h[k].to_bits() | m[k].to_bits() | n[k].to_bits()) != 0
+            });
             self.outcome.moving = self.outcome.moving.union(moving);
         }
         if !self.is_interior(j) {
@@ -333,10 +370,14 @@ impl Front<'_> {
         }
 
         let (columns, local) = (&self.owned_interior, self.local(&self.owned_interior));
-        let (peaks, highest) = (&row.peak[local.clone()], self.write(fields.max_heights, j, columns));
+        let (peaks, highest) =
+            (&row.peak[local.clone()], self.write(fields.max_heights, j, columns));
         // Most rows have seen their highest wave, and not writing them saves memory traffic.
         if peaks.iter().zip(&*highest).fold(false, |any, (peak, highest)| any | (peak > highest)) {
-            highest.iter_mut().zip(peaks).for_each(|(highest, peak)| *highest = larger(*highest, *peak));
+            highest
+                .iter_mut()
+                .zip(peaks)
+                .for_each(|(highest, peak)| *highest = larger(*highest, *peak));
             self.outcome.blown_up |= !is_sane(peaks);
         }
         if notes.is_watched {
@@ -346,7 +387,8 @@ impl Front<'_> {
             let awaits = |any, (stamp, depth): (&u32, &f32)| any | ((*stamp == 0) & (*depth > 0.0));
             self.tile.awaiting[j - owned.j] &= arrivals.iter().zip(depths).fold(false, awaits);
             if !reach.contains(Window::new(columns.clone(), j..j + 1)) {
-                let reached = |k: usize| (arrivals[k] != 0) | (swings[k] > scheme.constants.window_height);
+                let reached =
+                    |k: usize| (arrivals[k] != 0) | (swings[k] > scheme.constants.window_height);
                 self.outcome.reach = self.outcome.reach.union(extent(columns.clone(), j, reached));
             }
         }

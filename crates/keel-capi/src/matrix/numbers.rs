@@ -1,0 +1,211 @@
+//! The numbers that name operations. A test holds them against keel-matrix's enums.
+
+/// One of `KEEL_MAP_*`: a formula of the inputs `x`, `y`, `z`, `w` and the scalars `a`, `b`.
+pub type keel_function = i32;
+
+/// `x`.
+pub const KEEL_MAP_COPY: keel_function = 1;
+/// `a * x`.
+pub const KEEL_MAP_SCALE: keel_function = 2;
+/// `x + a`.
+pub const KEEL_MAP_SHIFT: keel_function = 3;
+/// `a * x + b * y`. If `b` is 0, `y` is not read.
+pub const KEEL_MAP_ADD_SCALED: keel_function = 4;
+/// `x * y`.
+pub const KEEL_MAP_MULTIPLY: keel_function = 5;
+/// `a * x * y + b * z`. If `b` is 0, `z` is not read.
+pub const KEEL_MAP_MULTIPLY_ADD: keel_function = 6;
+/// `x / y`.
+pub const KEEL_MAP_DIVIDE: keel_function = 7;
+/// `x * (y / z)`, but `x` where `z` is 0.
+pub const KEEL_MAP_MULTIPLY_DIVIDE: keel_function = 8;
+/// `1 / x`.
+pub const KEEL_MAP_RECIPROCAL: keel_function = 9;
+/// `|x|`.
+pub const KEEL_MAP_ABS: keel_function = 10;
+/// The square root of `x`.
+pub const KEEL_MAP_SQRT: keel_function = 11;
+/// The greater of `x` and `y`; NaN if either is.
+pub const KEEL_MAP_MAX: keel_function = 12;
+/// The lesser of `x` and `y`; NaN if either is.
+pub const KEEL_MAP_MIN: keel_function = 13;
+/// `a` where `x < a`, else `x`. With `a` = 0 this is ReLU.
+pub const KEEL_MAP_AT_LEAST: keel_function = 14;
+/// `a` where `x > a`, else `x`.
+pub const KEEL_MAP_AT_MOST: keel_function = 15;
+/// 1 where `x > a`, else 0.
+pub const KEEL_MAP_IS_ABOVE: keel_function = 16;
+/// 1 where `x < a`, else 0.
+pub const KEEL_MAP_IS_BELOW: keel_function = 17;
+/// 1 where `x > y`, else 0.
+pub const KEEL_MAP_IS_GREATER: keel_function = 18;
+/// 1 where `x == y`, else 0.
+pub const KEEL_MAP_IS_EQUAL: keel_function = 19;
+/// 0 where `y` is 0, else `x`.
+pub const KEEL_MAP_MASK: keel_function = 20;
+/// `b` where `x == a`, else `x`.
+pub const KEEL_MAP_REPLACE: keel_function = 21;
+/// 0 where `|x| < a`, else `x - a` where `x > 0`, else `x + a`.
+pub const KEEL_MAP_SHRINK: keel_function = 22;
+/// Where `|x| < a`: `a` if `x >= 0`, else `-a`. Elsewhere `x`.
+pub const KEEL_MAP_AWAY_FROM_ZERO: keel_function = 23;
+/// `e^x`.
+pub const KEEL_MAP_EXP: keel_function = 24;
+/// `e^x` with `x` held between `a` and `b`; NaN counts as `a`.
+pub const KEEL_MAP_EXP_CLAMPED: keel_function = 25;
+/// `e^x` where `x < 0`, else `x + 1`.
+pub const KEEL_MAP_EXP_LINEAR: keel_function = 26;
+/// `ln x`.
+pub const KEEL_MAP_LOG: keel_function = 27;
+/// `ln a` where `x < a`, else `ln x`.
+pub const KEEL_MAP_LOG_AT_LEAST: keel_function = 28;
+/// `x^a`.
+pub const KEEL_MAP_POW: keel_function = 29;
+/// `|x|^a`, negated where `x < 0` unless `b` is 0.
+pub const KEEL_MAP_POW_ABS: keel_function = 30;
+/// `1 / (1 + e^-x)`.
+pub const KEEL_MAP_SIGMOID: keel_function = 31;
+/// `tanh x`.
+pub const KEEL_MAP_TANH: keel_function = 32;
+/// `ln(1 + e^x)`, without overflow.
+pub const KEEL_MAP_SOFTPLUS: keel_function = 33;
+/// `x * (1 - x) * y`: a gradient `y` taken back through a sigmoid whose output was `x`.
+pub const KEEL_MAP_SIGMOID_GRADIENT: keel_function = 34;
+/// `(1 - x^2) * y`: the same for tanh.
+pub const KEEL_MAP_TANH_GRADIENT: keel_function = 35;
+/// `y * z` where `x > 0`, else `y * w`: a parametric ReLU, and its gradient.
+pub const KEEL_MAP_TWO_SLOPES: keel_function = 36;
+/// `z * sign(x) * (|x| / y)^(a - 1)`: a gradient `z` taken back through the `a`-norm `y`. The
+/// slope is 0 where `x` or `y` is 0, and for an infinite `a` wherever `|x|` is not `y`.
+pub const KEEL_MAP_NORM_GRADIENT: keel_function = 37;
+/// `x - a * sign(x)`, but 0 where that and the step `-b * y` would take `x` across zero.
+pub const KEEL_MAP_L1_WEIGHT: keel_function = 38;
+/// `y`, but 0 where `KEEL_MAP_L1_WEIGHT` stops `x` at zero.
+pub const KEEL_MAP_L1_GRADIENT: keel_function = 39;
+
+/// One of `KEEL_ROWS_*`: a formula of a row `x`, a row `y` and a scalar `a`.
+pub type keel_row_function = i32;
+
+/// `e^x / sum(e^x)`, without overflow.
+pub const KEEL_ROWS_SOFTMAX: keel_row_function = 1;
+/// `x - ln sum(e^x)`, without overflow.
+pub const KEEL_ROWS_LOG_SOFTMAX: keel_row_function = 2;
+/// `f * x` with `f = max(sum(x^2) / (columns * a^2), 2^-66)^-0.5`, whose root mean square is `a`.
+pub const KEEL_ROWS_NORMALIZE: keel_row_function = 3;
+/// `x * (y - sum(x * y))`: a gradient `y` taken back through a softmax whose output was `x`.
+pub const KEEL_ROWS_SOFTMAX_GRADIENT: keel_row_function = 4;
+/// `y - e^x * sum(y)`: the same for a log-softmax.
+pub const KEEL_ROWS_LOG_SOFTMAX_GRADIENT: keel_row_function = 5;
+/// A gradient `y` taken back through `KEEL_ROWS_NORMALIZE`, whose input was `x`.
+pub const KEEL_ROWS_NORMALIZE_GRADIENT: keel_row_function = 6;
+
+/// One of `KEEL_REDUCE_*`. Sums are formed in `double`, and NaN spreads to the result.
+pub type keel_reduction = i32;
+
+/// The sum of x.
+pub const KEEL_REDUCE_SUM: keel_reduction = 1;
+/// The sum of |x|.
+pub const KEEL_REDUCE_SUM_OF_ABS: keel_reduction = 2;
+/// The sum of x^2.
+pub const KEEL_REDUCE_SUM_OF_SQUARES: keel_reduction = 3;
+/// The sum of x * y, the only one with two inputs.
+pub const KEEL_REDUCE_DOT: keel_reduction = 4;
+/// The greatest element; -infinity if there is none.
+pub const KEEL_REDUCE_MAX: keel_reduction = 5;
+/// The least element; infinity if there is none.
+pub const KEEL_REDUCE_MIN: keel_reduction = 6;
+
+/// One of `KEEL_SELECT_*`: what indices select in the matrix `M` that they point into.
+/// `D` is the other, dense side.
+pub type keel_select = i32;
+
+/// `D[r, c]` is `M[index[r], c]`.
+pub const KEEL_SELECT_ROWS: keel_select = 1;
+/// `D[r, c]` is `M[r, index[c]]`. Only for gathers.
+pub const KEEL_SELECT_COLUMNS: keel_select = 2;
+/// Row `r` of `D` is the rows `r + index[0]`, `r + index[1]` ... of `M` side by side,
+/// with the first or last row standing in for those outside. Only for gathers.
+pub const KEEL_SELECT_ROW_OFFSETS: keel_select = 3;
+/// Row `r` of `D` is the sum of `M`'s rows from `index[2r]` to before `index[2r + 1]`.
+/// Only for gathers.
+pub const KEEL_SELECT_ROW_RANGES: keel_select = 4;
+/// The same for columns.
+pub const KEEL_SELECT_COLUMN_RANGES: keel_select = 5;
+/// `D` is one row, and `D[i]` is `M[index[2i], index[2i + 1]]`.
+pub const KEEL_SELECT_CELLS: keel_select = 6;
+/// `D` is one row, and `D[r]` is `M[r, index[r]]`.
+pub const KEEL_SELECT_CELL_OF_EACH_ROW: keel_select = 7;
+/// `D` is one row, and `D[c]` is `M[index[c], c]`.
+pub const KEEL_SELECT_CELL_OF_EACH_COLUMN: keel_select = 8;
+/// Row `r` of `D` is the row at the device address `index[r]`, and null selects nothing. The
+/// indices are pointers, viewed as bytes, and `M` is null.
+pub const KEEL_SELECT_ADDRESSES: keel_select = 9;
+
+/// One of `KEEL_OUTSIDE_*`: what an index outside the matrix means.
+pub type keel_outside = i32;
+
+/// A mistake: it is skipped and reported. A stream that finishes work at once, as the
+/// CPU's do, reports it from the same call, and any other at its next wait.
+pub const KEEL_OUTSIDE_REPORT: keel_outside = 0;
+/// -1 selects nothing: a gather assigns zeros, and otherwise the target is left alone.
+/// Any other is reported.
+pub const KEEL_OUTSIDE_MINUS_ONE_IS_NONE: keel_outside = 1;
+/// A gather reads infinity there, and a scatter skips it.
+pub const KEEL_OUTSIDE_INFINITY: keel_outside = 2;
+
+/// One of `KEEL_UPDATE_*`: how a moved value reaches its target.
+pub type keel_update = i32;
+
+/// `target = value`.
+pub const KEEL_UPDATE_ASSIGN: keel_update = 1;
+/// `target += factor * value`.
+pub const KEEL_UPDATE_ADD: keel_update = 2;
+/// `target *= value`.
+pub const KEEL_UPDATE_MULTIPLY: keel_update = 3;
+
+/// A product flag: the left factor is transposed.
+pub const KEEL_TRANSPOSE_LEFT: u32 = 1;
+/// A product flag: the right factor is transposed.
+pub const KEEL_TRANSPOSE_RIGHT: u32 = 2;
+/// A product flag: a GPU may round `float` factors to 11 bits, which it multiplies faster.
+pub const KEEL_ALLOW_TF32: u32 = 4;
+
+/// One of `KEEL_TRIANGLE_*`. The diagonal is never changed.
+pub type keel_triangle = i32;
+
+/// The upper triangle of a square matrix becomes the mirror image of the lower.
+pub const KEEL_TRIANGLE_UPPER_FROM_LOWER: keel_triangle = 1;
+/// The lower triangle of a square matrix becomes the mirror image of the upper.
+pub const KEEL_TRIANGLE_LOWER_FROM_UPPER: keel_triangle = 2;
+/// Everything above the diagonal becomes 0.
+pub const KEEL_TRIANGLE_ZERO_UPPER: keel_triangle = 3;
+
+/// One of `KEEL_DISTRIBUTION_*`.
+pub type keel_distribution = i32;
+
+/// Uniform between 0 and 1, both left out. The bits are the same on every device.
+pub const KEEL_DISTRIBUTION_UNIFORM: keel_distribution = 1;
+/// Normal with mean 0 and variance 1. Devices differ in the last bits.
+pub const KEEL_DISTRIBUTION_NORMAL: keel_distribution = 2;
+
+/// One of `KEEL_KALDI_MATRIX` and `KEEL_KALDI_VECTOR`.
+pub type keel_kaldi_object = i32;
+
+/// A matrix of `float` or `double`.
+pub const KEEL_KALDI_MATRIX: keel_kaldi_object = 1;
+/// One row of `float` or `double`, or of `int32_t` for an integer array.
+pub const KEEL_KALDI_VECTOR: keel_kaldi_object = 2;
+
+/// One of `KEEL_ENCODING_*`, or from 1 to 40 for text with that many significant digits.
+pub type keel_encoding = i32;
+
+/// Exact, in the view's own type.
+pub const KEEL_ENCODING_BINARY: keel_encoding = 0;
+/// Text with 7 significant digits, as in Kaldi's files.
+pub const KEEL_ENCODING_TEXT: keel_encoding = 7;
+/// `CM`: a byte for each element of a matrix, on a scale of its column's quartiles.
+pub const KEEL_ENCODING_COLUMN_QUARTILES: keel_encoding = -1;
+/// `CM2`: two bytes for each element of a matrix, on one even scale.
+pub const KEEL_ENCODING_TWO_BYTES: keel_encoding = -2;
+/// `CM3`: a byte for each element of a matrix, on one even scale.
+pub const KEEL_ENCODING_ONE_BYTE: keel_encoding = -3;

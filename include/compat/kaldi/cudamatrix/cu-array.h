@@ -1,0 +1,191 @@
+// Kaldi's arrays of any plain type, on Keel.
+#ifndef KEEL_KALDI_CU_ARRAY_H
+#define KEEL_KALDI_CU_ARRAY_H
+
+#include "cu-device.h"
+#include "matrix/kaldi-vector.h"
+
+namespace kaldi {
+
+template <typename T>
+class CuArrayBase : public cu_detail::Span<T> {
+public:
+    void CopyFromArray(const CuArrayBase& source) { Calls::copy(this->View(), source.View()); }
+    void CopyFromVec(const std::vector<T>& source) { Calls::copy(this->View(), keel::compat::host_row(source.data(), source.size())); }
+
+    void CopyToVec(std::vector<T>* target) const {
+        target->resize(size_t(this->dim_));
+        CopyToHost(target->data());
+    }
+    void CopyToHost(T* target) const { Calls::copy(keel::compat::host_row<T>(target, size_t(this->dim_)), this->View()); }
+
+    void Set(const T& value) {
+        // A fill takes values of up to 256 bytes.
+        sizeof(T) <= 256 ? Calls::fill(this->View(), value) : CopyFromVec(std::vector<T>(size_t(this->dim_), value));
+    }
+
+    /// For arithmetic T.
+    void Add(const T& value) { Add(value, std::is_arithmetic<T>()); }
+    /// Element i becomes base + i. For arithmetic T.
+    void Sequence(const T base) { Sequence(base, std::is_arithmetic<T>()); }
+
+    T Min() const {
+        const std::vector<T> host = Elements("Min");
+        return *std::min_element(host.begin(), host.end());
+    }
+    T Max() const {
+        const std::vector<T> host = Elements("Max");
+        return *std::max_element(host.begin(), host.end());
+    }
+
+protected:
+    typedef cu_detail::Calls Calls;
+
+    CuArrayBase() {}
+
+private:
+    std::vector<T> Elements(const char* method) const {
+        Calls::require(this->dim_ > 0, method, "the array is empty");
+        std::vector<T> host;
+        CopyToVec(&host);
+        return host;
+    }
+
+    void Add(const T& value, std::true_type) {
+        const keel_view view = this->View();
+        if (view.type != KEEL_TYPE_BYTE) {
+            // A double holds every int32, and the host need not wait.
+            cu_detail::Memory wide;
+            const keel_view numbers = Calls::brought(wide, view, view.type == KEEL_TYPE_I32 ? KEEL_TYPE_F64 : view.type, view.device);
+            Calls::map(numbers, KEEL_MAP_SHIFT, numbers, double(value));
+            if (wide.is_held()) Calls::copy(view, numbers);
+            return;
+        }
+        std::vector<T> host;
+        CopyToVec(&host);
+        for (T& element : host) element = T(element + value);
+        CopyFromVec(host);
+    }
+    void Add(const T&, std::false_type) { KALDI_ERR << "Add: the array's type is not arithmetic"; }
+
+    void Sequence(T base, std::true_type) {
+        std::vector<T> host(size_t(this->dim_));
+        for (size_t index = 0; index < host.size(); ++index) host[index] = T(base + T(index));
+        CopyFromVec(host);
+    }
+    void Sequence(const T&, std::false_type) { KALDI_ERR << "Sequence: the array's type is not arithmetic"; }
+};
+
+template <typename T>
+class CuArray : public CuArrayBase<T> {
+public:
+    CuArray() {}
+    explicit CuArray(MatrixIndexT dim, MatrixResizeType resize = kSetZero) { Resize(dim, resize); }
+    explicit CuArray(const std::vector<T>& source) { CopyFromVec(source); }
+    CuArray(const CuArray& source) : CuArrayBase<T>() { CopyFromArray(source); }
+
+    CuArray& operator=(const CuArray& source) {
+        CopyFromArray(source);
+        return *this;
+    }
+    CuArray& operator=(const std::vector<T>& source) {
+        CopyFromVec(source);
+        return *this;
+    }
+
+    void Resize(MatrixIndexT dim, MatrixResizeType resize = kSetZero) { this->ResizeIn(&memory_, dim, resize); }
+
+    void Destroy() {
+        memory_.reset();
+        this->PointAt(memory_);
+    }
+
+    /// Unlike the base's, these two resize.
+    void CopyFromVec(const std::vector<T>& source) {
+        this->AssignIn(&memory_, source.size(), keel::compat::host_row(source.data(), source.size()));
+    }
+    void CopyFromArray(const CuArrayBase<T>& source) { this->AssignIn(&memory_, size_t(source.Dim()), source.View()); }
+
+    void Swap(CuArray* other) {
+        memory_.swap(other->memory_);
+        this->PointAt(memory_);
+        other->PointAt(other->memory_);
+    }
+
+    /// For integer T.
+    void Read(std::istream& in, bool binary) { Read(in, binary, std::is_same<T, int32_t>()); }
+    void Write(std::ostream& out, bool binary) const { Write(out, binary, std::is_same<T, int32_t>()); }
+
+private:
+    void Read(std::istream& in, bool, std::true_type) {
+        cu_detail::Memory fresh;
+        cu_detail::read(in, KEEL_KALDI_VECTOR, KEEL_TYPE_I32, &fresh);
+        memory_.swap(fresh);
+        this->PointAt(memory_);
+    }
+    void Read(std::istream& in, bool binary, std::false_type) {
+        std::vector<T> host;
+        ReadIntegerVector(in, binary, &host);
+        CopyFromVec(host);
+    }
+
+    void Write(std::ostream& out, bool binary, std::true_type) const { cu_detail::write(out, binary, KEEL_KALDI_VECTOR, this->View()); }
+    void Write(std::ostream& out, bool binary, std::false_type) const {
+        std::vector<T> host;
+        this->CopyToVec(&host);
+        WriteIntegerVector(out, binary, host);
+    }
+
+    cu_detail::Memory memory_;
+};
+
+template <typename T>
+class CuSubArray : public CuArrayBase<T> {
+public:
+    explicit CuSubArray(const CuArrayBase<T>& whole, MatrixIndexT first, MatrixIndexT dim) { this->PointInto(whole, first, dim); }
+    /// `data` is on the selected device.
+    CuSubArray(const T* data, MatrixIndexT dim) { this->PointAt(data, dim, cu_detail::selected()); }
+    CuSubArray(const CuSubArray& other) : CuArrayBase<T>() { *this = other; }
+
+    /// Views the same elements as `other`.
+    CuSubArray& operator=(const CuSubArray& other) {
+        this->PointInto(other, 0, other.Dim());
+        return *this;
+    }
+};
+
+template <typename T>
+std::ostream& operator<<(std::ostream& out, const CuArray<T>& array) {
+    std::vector<T> host;
+    array.CopyToVec(&host);
+    out << "[";
+    for (const T& element : host) out << " " << element;
+    return out << " ]\n";
+}
+
+namespace cu_detail {
+
+inline keel_indices pairs(keel_select select, const CuArrayBase<Int32Pair>& array) {
+    const keel_view bytes = array.View();
+    const int32_t* numbers = static_cast<const int32_t*>(bytes.data);
+    return keel::compat::indices(select, keel::compat::view(numbers, size_t(array.Dim()), 2, 2, bytes.device));
+}
+
+/// Indices among which -1 selects nothing.
+inline keel_indices optional(keel_select select, const CuArrayBase<int32>& array) {
+    return keel::compat::indices(select, array.View(), KEEL_OUTSIDE_MINUS_ONE_IS_NONE);
+}
+
+/// The `count` indices `index(0)`, `index(1)` ... on the device of `model`.
+template <typename Index>
+keel_indices computed(Memory& memory, keel_view model, keel_select select, size_t count, Index index) {
+    std::vector<int32_t> host(count);
+    for (size_t n = 0; n < count; ++n) host[n] = int32_t(index(n));
+    Calls::copy(Calls::allocate(memory, model.device, KEEL_TYPE_I32, 1, count), keel::compat::host_row(host.data(), count));
+    return keel::compat::indices(select, memory.view());
+}
+
+}  // namespace cu_detail
+}  // namespace kaldi
+
+#endif

@@ -1,0 +1,3 @@
+// All of Kaldi's classes that Keel supplies.
+#include "cu-matrix.h"
+#include "cu-packed-matrix.h"

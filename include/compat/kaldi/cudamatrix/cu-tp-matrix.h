@@ -1,0 +1,2 @@
+// Absent: see cu-packed-matrix.h.
+#include "cu-packed-matrix.h"

@@ -1,0 +1,2 @@
+// TNet's TMpeCu includes this header, and uses nothing of it.
+#include "cuda_runtime.h"

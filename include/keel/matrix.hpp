@@ -1,0 +1,186 @@
+// Matrix operations and formats. Include <keel.hpp> rather than this file. keel.h documents the
+// C call behind each function.
+#ifndef KEEL_MATRIX_HPP
+#define KEEL_MATRIX_HPP
+
+#include <initializer_list>
+
+#include "core.hpp"
+
+namespace keel {
+
+namespace detail {
+
+/// An input of an operation on Ts. Only the target decides what T is.
+template <typename T>
+using Input = View<const typename View<T>::value_type>;
+
+/// Views for the C interface, which refuses more than there is room for here.
+struct RawViews {
+    template <typename T>
+    RawViews(std::initializer_list<View<const T>> views) : count(views.size()) {
+        for (std::size_t n = 0; n < count && n < 4; ++n) data[n] = views.begin()[n].raw();
+    }
+    keel_view data[4];
+    std::size_t count;
+};
+
+template <typename T>
+keel_view writable(View<T> target) {
+    static_assert(!std::is_const<T>::value, "the target must be writable");
+    return target.raw();
+}
+
+}  // namespace detail
+
+/// One row as one column, which broadcasts along rows and receives a reduction of each.
+template <typename T>
+View<T> as_column(View<T> row) {
+    if (row.rows() != 1) throw Error(KEEL_ERROR_INVALID_ARGUMENT, "only one row can be viewed as a column");
+    return View<T>(row.data(), row.cols(), 1, 1, row.device());
+}
+
+/// target = function(inputs; a, b), element by element, with rows and columns broadcast.
+template <typename T>
+void map(View<T> target, keel_function function, std::initializer_list<detail::Input<T>> inputs, double a = 0,
+         double b = 0) {
+    const keel_view to = detail::writable(target);
+    const detail::RawViews from(inputs);
+    check(keel_matrix_map(&to, function, from.data, from.count, a, b));
+}
+
+/// target = function(inputs; a), row by row.
+template <typename T>
+void map_rows(View<T> target, keel_row_function function, std::initializer_list<detail::Input<T>> inputs, double a = 1) {
+    const keel_view to = detail::writable(target);
+    const detail::RawViews from(inputs);
+    check(keel_matrix_map_rows(&to, function, from.data, from.count, a));
+}
+
+/// target = alpha * reduction + beta * target, of each row, each column or everything.
+template <typename T>
+void reduce(View<T> target, keel_reduction reduction, std::initializer_list<detail::Input<T>> inputs, double alpha = 1,
+            double beta = 0) {
+    const keel_view to = detail::writable(target);
+    const detail::RawViews from(inputs);
+    check(keel_matrix_reduce(&to, reduction, from.data, from.count, alpha, beta));
+}
+
+/// The reduction of all elements of one view, or of two for KEEL_REDUCE_DOT. Waits for the stream.
+template <typename... T>
+double reduce_to_host(keel_reduction reduction, View<T>... inputs) {
+    const keel_view from[] = {inputs.raw()...};
+    return detail::get<double>(keel_matrix_reduce_to_host, reduction, from, sizeof...(T));
+}
+
+template <typename T>
+void find_row_peaks(View<std::int32_t> target, View<T> input) {
+    const keel_view to = target.raw(), from = input.raw();
+    check(keel_matrix_find_row_peaks(&to, &from));
+}
+
+inline keel_indices indices(keel_select select, View<const std::int32_t> values,
+                            keel_outside outside = KEEL_OUTSIDE_REPORT) {
+    return {values.raw(), select, outside};
+}
+
+template <typename T>
+void gather(View<T> target, detail::Input<T> source, const keel_indices& indices,
+            keel_update update = KEEL_UPDATE_ASSIGN, double factor = 1) {
+    const keel_view to = detail::writable(target), from = source.raw();
+    check(keel_matrix_gather(&to, &from, &indices, update, factor));
+}
+
+template <typename T>
+void scatter(View<T> target, detail::Input<T> source, const keel_indices& indices,
+             keel_update update = KEEL_UPDATE_ASSIGN, double factor = 1) {
+    const keel_view to = detail::writable(target), from = source.raw();
+    check(keel_matrix_scatter(&to, &from, &indices, update, factor));
+}
+
+/// Adds `value` to each selected cell.
+template <typename T>
+void add_to_cells(View<T> target, const keel_indices& cells, double value) {
+    const keel_view to = detail::writable(target);
+    check(keel_matrix_scatter(&to, nullptr, &cells, KEEL_UPDATE_ADD, value));
+}
+
+/// target = alpha * transpose(source) + beta * target.
+template <typename T>
+void transpose(View<T> target, detail::Input<T> source, double alpha = 1, double beta = 0) {
+    const keel_view to = detail::writable(target), from = source.raw();
+    check(keel_matrix_transpose(&to, &from, alpha, beta));
+}
+
+template <typename T>
+void set_triangle(View<T> matrix, keel_triangle triangle) {
+    const keel_view raw = detail::writable(matrix);
+    check(keel_matrix_set_triangle(&raw, triangle));
+}
+
+template <typename To, typename From>
+void convert(View<To> target, View<From> source) {
+    const keel_view to = detail::writable(target), from = source.raw();
+    check(keel_matrix_convert(&to, &from));
+}
+
+/// target = alpha * left * right + beta * target. `flags` is a sum of KEEL_TRANSPOSE_* and KEEL_ALLOW_TF32.
+template <typename T>
+void multiply(View<T> target, detail::Input<T> left, detail::Input<T> right, std::uint32_t flags = 0, double alpha = 1,
+              double beta = 0) {
+    const keel_view to = detail::writable(target), first = left.raw(), second = right.raw();
+    check(keel_matrix_multiply(&to, &first, &second, flags, alpha, beta));
+}
+
+/// A sequence of random numbers.
+class Random {
+public:
+    explicit Random(std::uint64_t seed) : state_{seed, 0} {}
+
+    template <typename T>
+    void fill(View<T> target, keel_distribution distribution) {
+        const keel_view to = detail::writable(target);
+        check(keel_matrix_fill_random(&to, distribution, &state_));
+    }
+
+private:
+    keel_random state_;
+};
+
+template <typename T>
+Buffer<T> load_kaldi(const std::string& path, keel_kaldi_object object = KEEL_KALDI_MATRIX, Device device = Device()) {
+    const keel_type type = detail::Element<T>::type;
+    return Buffer<T>(detail::get<keel_buffer*>(keel_kaldi_load, path.c_str(), object, type, device.id()));
+}
+
+template <typename T>
+void save_kaldi(const std::string& path, View<T> view, keel_kaldi_object object = KEEL_KALDI_MATRIX,
+                keel_encoding encoding = KEEL_ENCODING_BINARY) {
+    const keel_view raw = view.raw();
+    check(keel_kaldi_save(path.c_str(), &raw, object, encoding));
+}
+
+/// Hands a buffer over as a DLManagedTensorVersioned.
+template <typename T>
+void* to_dlpack(Buffer<T> buffer) {
+    const keel_view raw = buffer.view().raw();
+    detail::Handle<keel_buffer, keel_buffer_free> owner(buffer.release());
+    void* tensor = detail::get<void*>(keel_dlpack_export, &raw, owner.get());
+    static_cast<void>(owner.release());
+    return tensor;
+}
+
+/// Takes over a DLManagedTensorVersioned of Ts. One of another type is given back to its lender.
+template <typename T>
+Buffer<T> from_dlpack(void* tensor) {
+    keel_buffer* const handle = detail::get<keel_buffer*>(keel_dlpack_import, tensor);
+    Buffer<T> buffer(handle);
+    if (detail::get<keel_view>(keel_buffer_get_view, handle).type != detail::Element<T>::type) {
+        throw Error(KEEL_ERROR_INVALID_ARGUMENT, "the tensor holds another type of element");
+    }
+    return buffer;
+}
+
+}  // namespace keel
+
+#endif
