@@ -21,6 +21,21 @@
 #define KEEL_VERSION_PATCH 0
 
 /**
+ * A product flag: the left factor is transposed.
+ */
+#define KEEL_TRANSPOSE_LEFT 1
+
+/**
+ * A product flag: the right factor is transposed.
+ */
+#define KEEL_TRANSPOSE_RIGHT 2
+
+/**
+ * A product flag: a GPU may round `float` factors to 11 bits, which it multiplies faster.
+ */
+#define KEEL_ALLOW_TF32 4
+
+/**
  * A buffer flag: rows start on aligned addresses, so the stride may exceed the columns.
  */
 #define KEEL_BUFFER_PITCHED 1
@@ -92,9 +107,32 @@ typedef struct keel_device_info {
 } keel_device_info;
 
 /**
+ * One of `KEEL_KALDI_MATRIX` and `KEEL_KALDI_VECTOR`.
+ */
+typedef int32_t keel_kaldi_object;
+
+/**
  * One of `KEEL_TYPE_*`.
  */
 typedef int32_t keel_type;
+
+/**
+ * Bytes to read, such as those of a `FILE`. The functions must not throw. It never grows.
+ */
+typedef struct keel_reader {
+  /**
+   * Passed to the functions.
+   */
+  void *context;
+  /**
+   * Returns the next byte without taking it, or a negative number at the end.
+   */
+  int32_t (*peek)(void *context);
+  /**
+   * Takes up to `size` bytes and returns how many; 0 means the end.
+   */
+  size_t (*read)(void *context, void *bytes, size_t size);
+} keel_reader;
 
 /**
  * Rows of elements in memory that belongs to a buffer or to the caller. It never grows.
@@ -125,6 +163,98 @@ typedef struct keel_view {
    */
   keel_device device;
 } keel_view;
+
+/**
+ * One of `KEEL_ENCODING_*`, or from 1 to 40 for text with that many significant digits.
+ */
+typedef int32_t keel_encoding;
+
+/**
+ * A place to write bytes. The function must not throw. It never grows.
+ */
+typedef struct keel_writer {
+  /**
+   * Passed to the function.
+   */
+  void *context;
+  /**
+   * Writes up to `size` bytes and returns how many; 0 means failure.
+   */
+  size_t (*write)(void *context, const void *bytes, size_t size);
+} keel_writer;
+
+/**
+ * One of `KEEL_MAP_*`: a formula of the inputs `x`, `y`, `z`, `w` and the scalars `a`, `b`.
+ */
+typedef int32_t keel_function;
+
+/**
+ * One of `KEEL_ROWS_*`: a formula of a row `x`, a row `y` and a scalar `a`.
+ */
+typedef int32_t keel_row_function;
+
+/**
+ * One of `KEEL_REDUCE_*`. Sums are formed in `double`, and NaN spreads to the result.
+ */
+typedef int32_t keel_reduction;
+
+/**
+ * One of `KEEL_SELECT_*`: what indices select in the matrix `M` that they point into.
+ * `D` is the other, dense side.
+ */
+typedef int32_t keel_select;
+
+/**
+ * One of `KEEL_OUTSIDE_*`: what an index outside the matrix means.
+ */
+typedef int32_t keel_outside;
+
+/**
+ * Indices in a device's memory, and how to read them. It never grows.
+ */
+typedef struct keel_indices {
+  /**
+   * `int32_t`s in any shape without gaps.
+   */
+  struct keel_view values;
+  /**
+   * What they select.
+   */
+  keel_select select;
+  /**
+   * What one outside the matrix means.
+   */
+  keel_outside outside;
+} keel_indices;
+
+/**
+ * One of `KEEL_UPDATE_*`: how a moved value reaches its target.
+ */
+typedef int32_t keel_update;
+
+/**
+ * One of `KEEL_TRIANGLE_*`. The diagonal is never changed.
+ */
+typedef int32_t keel_triangle;
+
+/**
+ * One of `KEEL_DISTRIBUTION_*`.
+ */
+typedef int32_t keel_distribution;
+
+/**
+ * A place in a sequence of random numbers: any seed, and at first position 0. It never grows.
+ */
+typedef struct keel_random {
+  /**
+   * Chooses the sequence.
+   */
+  uint64_t seed;
+  /**
+   * How far it has been used.
+   */
+  uint64_t position;
+} keel_random;
 
 /**
  * One of `KEEL_POOL_*`.
@@ -446,6 +576,402 @@ typedef struct keel_wave_timings {
 #define KEEL_DEVICE_DEFAULT -2
 
 /**
+ * `x`.
+ */
+#define KEEL_MAP_COPY 1
+
+/**
+ * `a * x`.
+ */
+#define KEEL_MAP_SCALE 2
+
+/**
+ * `x + a`.
+ */
+#define KEEL_MAP_SHIFT 3
+
+/**
+ * `a * x + b * y`. If `b` is 0, `y` is not read.
+ */
+#define KEEL_MAP_ADD_SCALED 4
+
+/**
+ * `x * y`.
+ */
+#define KEEL_MAP_MULTIPLY 5
+
+/**
+ * `a * x * y + b * z`. If `b` is 0, `z` is not read.
+ */
+#define KEEL_MAP_MULTIPLY_ADD 6
+
+/**
+ * `x / y`.
+ */
+#define KEEL_MAP_DIVIDE 7
+
+/**
+ * `x * (y / z)`, but `x` where `z` is 0.
+ */
+#define KEEL_MAP_MULTIPLY_DIVIDE 8
+
+/**
+ * `1 / x`.
+ */
+#define KEEL_MAP_RECIPROCAL 9
+
+/**
+ * `|x|`.
+ */
+#define KEEL_MAP_ABS 10
+
+/**
+ * The square root of `x`.
+ */
+#define KEEL_MAP_SQRT 11
+
+/**
+ * The greater of `x` and `y`; NaN if either is.
+ */
+#define KEEL_MAP_MAX 12
+
+/**
+ * The lesser of `x` and `y`; NaN if either is.
+ */
+#define KEEL_MAP_MIN 13
+
+/**
+ * `a` where `x < a`, else `x`. With `a` = 0 this is ReLU.
+ */
+#define KEEL_MAP_AT_LEAST 14
+
+/**
+ * `a` where `x > a`, else `x`.
+ */
+#define KEEL_MAP_AT_MOST 15
+
+/**
+ * 1 where `x > a`, else 0.
+ */
+#define KEEL_MAP_IS_ABOVE 16
+
+/**
+ * 1 where `x < a`, else 0.
+ */
+#define KEEL_MAP_IS_BELOW 17
+
+/**
+ * 1 where `x > y`, else 0.
+ */
+#define KEEL_MAP_IS_GREATER 18
+
+/**
+ * 1 where `x == y`, else 0.
+ */
+#define KEEL_MAP_IS_EQUAL 19
+
+/**
+ * 0 where `y` is 0, else `x`.
+ */
+#define KEEL_MAP_MASK 20
+
+/**
+ * `b` where `x == a`, else `x`.
+ */
+#define KEEL_MAP_REPLACE 21
+
+/**
+ * 0 where `|x| < a`, else `x - a` where `x > 0`, else `x + a`.
+ */
+#define KEEL_MAP_SHRINK 22
+
+/**
+ * Where `|x| < a`: `a` if `x >= 0`, else `-a`. Elsewhere `x`.
+ */
+#define KEEL_MAP_AWAY_FROM_ZERO 23
+
+/**
+ * `e^x`.
+ */
+#define KEEL_MAP_EXP 24
+
+/**
+ * `e^x` with `x` held between `a` and `b`; NaN counts as `a`.
+ */
+#define KEEL_MAP_EXP_CLAMPED 25
+
+/**
+ * `e^x` where `x < 0`, else `x + 1`.
+ */
+#define KEEL_MAP_EXP_LINEAR 26
+
+/**
+ * `ln x`.
+ */
+#define KEEL_MAP_LOG 27
+
+/**
+ * `ln a` where `x < a`, else `ln x`.
+ */
+#define KEEL_MAP_LOG_AT_LEAST 28
+
+/**
+ * `x^a`.
+ */
+#define KEEL_MAP_POW 29
+
+/**
+ * `|x|^a`, negated where `x < 0` unless `b` is 0.
+ */
+#define KEEL_MAP_POW_ABS 30
+
+/**
+ * `1 / (1 + e^-x)`.
+ */
+#define KEEL_MAP_SIGMOID 31
+
+/**
+ * `tanh x`.
+ */
+#define KEEL_MAP_TANH 32
+
+/**
+ * `ln(1 + e^x)`, without overflow.
+ */
+#define KEEL_MAP_SOFTPLUS 33
+
+/**
+ * `x * (1 - x) * y`: a gradient `y` taken back through a sigmoid whose output was `x`.
+ */
+#define KEEL_MAP_SIGMOID_GRADIENT 34
+
+/**
+ * `(1 - x^2) * y`: the same for tanh.
+ */
+#define KEEL_MAP_TANH_GRADIENT 35
+
+/**
+ * `y * z` where `x > 0`, else `y * w`: a parametric ReLU, and its gradient.
+ */
+#define KEEL_MAP_TWO_SLOPES 36
+
+/**
+ * `z * sign(x) * (|x| / y)^(a - 1)`: a gradient `z` taken back through the `a`-norm `y`. The
+ * slope is 0 where `x` or `y` is 0, and for an infinite `a` wherever `|x|` is not `y`.
+ */
+#define KEEL_MAP_NORM_GRADIENT 37
+
+/**
+ * `x - a * sign(x)`, but 0 where that and the step `-b * y` would take `x` across zero.
+ */
+#define KEEL_MAP_L1_WEIGHT 38
+
+/**
+ * `y`, but 0 where `KEEL_MAP_L1_WEIGHT` stops `x` at zero.
+ */
+#define KEEL_MAP_L1_GRADIENT 39
+
+/**
+ * `e^x / sum(e^x)`, without overflow.
+ */
+#define KEEL_ROWS_SOFTMAX 1
+
+/**
+ * `x - ln sum(e^x)`, without overflow.
+ */
+#define KEEL_ROWS_LOG_SOFTMAX 2
+
+/**
+ * `f * x` with `f = max(sum(x^2) / (columns * a^2), 2^-66)^-0.5`, whose root mean square is `a`.
+ */
+#define KEEL_ROWS_NORMALIZE 3
+
+/**
+ * `x * (y - sum(x * y))`: a gradient `y` taken back through a softmax whose output was `x`.
+ */
+#define KEEL_ROWS_SOFTMAX_GRADIENT 4
+
+/**
+ * `y - e^x * sum(y)`: the same for a log-softmax.
+ */
+#define KEEL_ROWS_LOG_SOFTMAX_GRADIENT 5
+
+/**
+ * A gradient `y` taken back through `KEEL_ROWS_NORMALIZE`, whose input was `x`.
+ */
+#define KEEL_ROWS_NORMALIZE_GRADIENT 6
+
+/**
+ * The sum of x.
+ */
+#define KEEL_REDUCE_SUM 1
+
+/**
+ * The sum of |x|.
+ */
+#define KEEL_REDUCE_SUM_OF_ABS 2
+
+/**
+ * The sum of x^2.
+ */
+#define KEEL_REDUCE_SUM_OF_SQUARES 3
+
+/**
+ * The sum of x * y, the only one with two inputs.
+ */
+#define KEEL_REDUCE_DOT 4
+
+/**
+ * The greatest element; -infinity if there is none.
+ */
+#define KEEL_REDUCE_MAX 5
+
+/**
+ * The least element; infinity if there is none.
+ */
+#define KEEL_REDUCE_MIN 6
+
+/**
+ * `D[r, c]` is `M[index[r], c]`.
+ */
+#define KEEL_SELECT_ROWS 1
+
+/**
+ * `D[r, c]` is `M[r, index[c]]`. Only for gathers.
+ */
+#define KEEL_SELECT_COLUMNS 2
+
+/**
+ * Row `r` of `D` is the rows `r + index[0]`, `r + index[1]` ... of `M` side by side,
+ * with the first or last row standing in for those outside. Only for gathers.
+ */
+#define KEEL_SELECT_ROW_OFFSETS 3
+
+/**
+ * Row `r` of `D` is the sum of `M`'s rows from `index[2r]` to before `index[2r + 1]`.
+ * Only for gathers.
+ */
+#define KEEL_SELECT_ROW_RANGES 4
+
+/**
+ * The same for columns.
+ */
+#define KEEL_SELECT_COLUMN_RANGES 5
+
+/**
+ * `D` is one row, and `D[i]` is `M[index[2i], index[2i + 1]]`.
+ */
+#define KEEL_SELECT_CELLS 6
+
+/**
+ * `D` is one row, and `D[r]` is `M[r, index[r]]`.
+ */
+#define KEEL_SELECT_CELL_OF_EACH_ROW 7
+
+/**
+ * `D` is one row, and `D[c]` is `M[index[c], c]`.
+ */
+#define KEEL_SELECT_CELL_OF_EACH_COLUMN 8
+
+/**
+ * Row `r` of `D` is the row at the device address `index[r]`, and null selects nothing. The
+ * indices are pointers, viewed as bytes, and `M` is null.
+ */
+#define KEEL_SELECT_ADDRESSES 9
+
+/**
+ * A mistake: it is skipped and reported. A stream that finishes work at once, as the
+ * CPU's do, reports it from the same call, and any other at its next wait.
+ */
+#define KEEL_OUTSIDE_REPORT 0
+
+/**
+ * -1 selects nothing: a gather assigns zeros, and otherwise the target is left alone.
+ * Any other is reported.
+ */
+#define KEEL_OUTSIDE_MINUS_ONE_IS_NONE 1
+
+/**
+ * A gather reads infinity there, and a scatter skips it.
+ */
+#define KEEL_OUTSIDE_INFINITY 2
+
+/**
+ * `target = value`.
+ */
+#define KEEL_UPDATE_ASSIGN 1
+
+/**
+ * `target += factor * value`.
+ */
+#define KEEL_UPDATE_ADD 2
+
+/**
+ * `target *= value`.
+ */
+#define KEEL_UPDATE_MULTIPLY 3
+
+/**
+ * The upper triangle of a square matrix becomes the mirror image of the lower.
+ */
+#define KEEL_TRIANGLE_UPPER_FROM_LOWER 1
+
+/**
+ * The lower triangle of a square matrix becomes the mirror image of the upper.
+ */
+#define KEEL_TRIANGLE_LOWER_FROM_UPPER 2
+
+/**
+ * Everything above the diagonal becomes 0.
+ */
+#define KEEL_TRIANGLE_ZERO_UPPER 3
+
+/**
+ * Uniform between 0 and 1, both left out. The bits are the same on every device.
+ */
+#define KEEL_DISTRIBUTION_UNIFORM 1
+
+/**
+ * Normal with mean 0 and variance 1. Devices differ in the last bits.
+ */
+#define KEEL_DISTRIBUTION_NORMAL 2
+
+/**
+ * A matrix of `float` or `double`.
+ */
+#define KEEL_KALDI_MATRIX 1
+
+/**
+ * One row of `float` or `double`, or of `int32_t` for an integer array.
+ */
+#define KEEL_KALDI_VECTOR 2
+
+/**
+ * Exact, in the view's own type.
+ */
+#define KEEL_ENCODING_BINARY 0
+
+/**
+ * Text with 7 significant digits, as in Kaldi's files.
+ */
+#define KEEL_ENCODING_TEXT 7
+
+/**
+ * `CM`: a byte for each element of a matrix, on a scale of its column's quartiles.
+ */
+#define KEEL_ENCODING_COLUMN_QUARTILES -1
+
+/**
+ * `CM2`: two bytes for each element of a matrix, on one even scale.
+ */
+#define KEEL_ENCODING_TWO_BYTES -2
+
+/**
+ * `CM3`: a byte for each element of a matrix, on one even scale.
+ */
+#define KEEL_ENCODING_ONE_BYTE -3
+
+/**
  * Bytes, which serve for any other plain type.
  */
 #define KEEL_TYPE_BYTE 1
@@ -569,6 +1095,169 @@ keel_status keel_device_get_info(keel_device device, struct keel_device_info *in
  * default streams.
  */
 keel_status keel_device_synchronize(keel_device device);
+
+/**
+ * Reads a Kaldi file of one object, in any encoding and either precision, into a new buffer.
+ */
+keel_status keel_kaldi_load(const char *path,
+                            keel_kaldi_object object,
+                            keel_type type,
+                            keel_device device,
+                            struct keel_buffer **buffer);
+
+/**
+ * Like `keel_kaldi_load` for the next object of a stream, such as an archive after its key.
+ * Nothing after the object is taken.
+ */
+keel_status keel_kaldi_read(const struct keel_reader *reader,
+                            keel_kaldi_object object,
+                            keel_type type,
+                            keel_device device,
+                            struct keel_buffer **buffer);
+
+/**
+ * Writes a view on any device as a Kaldi file of one object. Waits for the stream.
+ */
+keel_status keel_kaldi_save(const char *path,
+                            const struct keel_view *view,
+                            keel_kaldi_object object,
+                            keel_encoding encoding);
+
+/**
+ * Like `keel_kaldi_save` to a stream, without the two bytes that open a binary file.
+ */
+keel_status keel_kaldi_write(const struct keel_writer *writer,
+                             const struct keel_view *view,
+                             keel_kaldi_object object,
+                             keel_encoding encoding);
+
+/**
+ * Lends a view to another library, and stores a `DLManagedTensorVersioned *` in `tensor`. On
+ * success the tensor takes over `owner`, and its deleter frees it. If `owner` is null, the memory
+ * must outlive the tensor. Work on the view is not waited for.
+ */
+keel_status keel_dlpack_export(const struct keel_view *view,
+                               struct keel_buffer *owner,
+                               void **tensor);
+
+/**
+ * Takes over a `DLManagedTensorVersioned` as a buffer, without a copy. It must be writable, of up
+ * to two dimensions, and without gaps in a row. Freeing the buffer waits for the device and then
+ * calls the tensor's deleter. On failure the tensor is still the caller's.
+ */
+keel_status keel_dlpack_import(void *tensor, struct keel_buffer **buffer);
+
+/**
+ * Sets each element of `target` to `function` of the inputs' elements and of `a` and `b`.
+ *
+ * An input has the target's shape, or one row that serves every row, or one column that serves
+ * every column, or one element. It may be exactly the target, but not overlap it otherwise.
+ * As in all `keel_matrix_*` calls, operands are on one device and of one type, `float` or
+ * `double`, and nothing outside the target is written.
+ */
+keel_status keel_matrix_map(const struct keel_view *target,
+                            keel_function function,
+                            const struct keel_view *inputs,
+                            size_t count,
+                            double a,
+                            double b);
+
+/**
+ * Sets each row of `target` to `function` of the inputs' rows and of `a`. The inputs have the
+ * target's shape, and may be exactly the target.
+ */
+keel_status keel_matrix_map_rows(const struct keel_view *target,
+                                 keel_row_function function,
+                                 const struct keel_view *inputs,
+                                 size_t count,
+                                 double a);
+
+/**
+ * `target = alpha * reduction + beta * target`; here and below, a `beta` of 0 ignores what the
+ * target held. A column gets a result for each row, a row one for each column, and a single
+ * element one for everything. One device gives the same bits on every run.
+ */
+keel_status keel_matrix_reduce(const struct keel_view *target,
+                               keel_reduction reduction,
+                               const struct keel_view *inputs,
+                               size_t count,
+                               double alpha,
+                               double beta);
+
+/**
+ * The reduction of all elements. Waits for the stream.
+ */
+keel_status keel_matrix_reduce_to_host(keel_reduction reduction,
+                                       const struct keel_view *inputs,
+                                       size_t count,
+                                       double *result);
+
+/**
+ * Stores the column of each row's greatest element in the consecutive `int32_t`s of `target`:
+ * the first on ties, NaN aside, and -1 for a row that has nothing else.
+ */
+keel_status keel_matrix_find_row_peaks(const struct keel_view *target,
+                                       const struct keel_view *input);
+
+/**
+ * Updates each element of `target` with the one of `source` that `indices` selects for it.
+ * A bad index is skipped, and gives `KEEL_ERROR_INVALID_DATA` once the work is done: from this
+ * call on the CPU, and from the next call that waits for the stream on a GPU.
+ */
+keel_status keel_matrix_gather(const struct keel_view *target,
+                               const struct keel_view *source,
+                               const struct keel_indices *indices,
+                               keel_update update,
+                               double factor);
+
+/**
+ * Updates the elements of `target` that `indices` selects with those of `source`. Rows must be
+ * selected at most once. Cells can only be added to; they may repeat, and if `source` is null
+ * each gains `factor`. A bad index is handled as in `keel_matrix_gather`.
+ */
+keel_status keel_matrix_scatter(const struct keel_view *target,
+                                const struct keel_view *source,
+                                const struct keel_indices *indices,
+                                keel_update update,
+                                double factor);
+
+/**
+ * `target = alpha * transpose(source) + beta * target`.
+ */
+keel_status keel_matrix_transpose(const struct keel_view *target,
+                                  const struct keel_view *source,
+                                  double alpha,
+                                  double beta);
+
+/**
+ * Rewrites one triangle of a matrix in place.
+ */
+keel_status keel_matrix_set_triangle(const struct keel_view *matrix, keel_triangle triangle);
+
+/**
+ * Copies to another of the types `int32_t`, `float` and `double`, on one device. To `int32_t`,
+ * values are truncated and saturate, and NaN gives 0.
+ */
+keel_status keel_matrix_convert(const struct keel_view *target, const struct keel_view *source);
+
+/**
+ * `target = alpha * left * right + beta * target`. `flags` is 0 or a sum of `KEEL_TRANSPOSE_*`
+ * and `KEEL_ALLOW_TF32`. A GPU needs cuBLAS 12 or 13, which is opened on the first product.
+ */
+keel_status keel_matrix_multiply(const struct keel_view *target,
+                                 const struct keel_view *left,
+                                 const struct keel_view *right,
+                                 uint32_t flags,
+                                 double alpha,
+                                 double beta);
+
+/**
+ * Fills `target` with the next numbers of `random`, and moves it past them. They depend on the
+ * target's shape and type, but not on its stride, address or device.
+ */
+keel_status keel_matrix_fill_random(const struct keel_view *target,
+                                    keel_distribution distribution,
+                                    struct keel_random *random);
 
 /**
  * Allocates `rows` x `cols` zeros on the current stream, at an address aligned to 256 bytes.
