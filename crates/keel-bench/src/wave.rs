@@ -31,9 +31,7 @@ pub(crate) fn run(bench: &mut Bench) -> Result<()> {
     let scratch = tempfile::tempdir()?;
     let data = repository().join("data/wave");
     let pacific = || unpack(&data.join("grids/pacific.grd.xz"), scratch.path());
-    let day = |grid: &Path, more: &str| {
-        arguments(grid, &data.join("sources/benchmark.flt"), None, &format!("-time 1440 {more}"))
-    };
+    let day = |grid: &Path, more: &str| arguments(grid, &data.join("sources/benchmark.flt"), None, &format!("-time 1440 {more}"));
 
     if let Some(gpu) = bench.gpu_for("wave.loop.5min") {
         compare(bench, "wave.loop.5min", &gpu, Span::Loop, &day(&pacific()?, "-propagation 0"))?;
@@ -47,31 +45,18 @@ pub(crate) fn run(bench: &mut Bench) -> Result<()> {
         compare(bench, "wave.frames", &gpu, Span::Process, &day(&pacific()?, ""))?;
     }
 
-    let published =
-        std::env::var_os("KEEL_REFERENCE_DATA").map(|folder| Path::new(&folder).join("wave"));
+    let published = std::env::var_os("KEEL_REFERENCE_DATA").map(|folder| Path::new(&folder).join("wave"));
     for (id, source, gauges, more) in [
         ("wave.cpu", "tohoku2011_ucsb.flt", "pacific.poi", "-time 1440 -propagation 0"),
-        (
-            "wave.source",
-            "maule2010_pollitz.flt",
-            "maule2010.poi",
-            "-time 120 -propagation 30 -poi_search_dist 20",
-        ),
+        ("wave.source", "maule2010_pollitz.flt", "maule2010.poi", "-time 120 -propagation 30 -poi_search_dist 20"),
     ] {
         match &published {
             _ if !bench.wants(id) => {}
             None => bench.skip(id, "its published fault model needs KEEL_REFERENCE_DATA"),
             Some(published) => {
                 let grid = if id == "wave.cpu" { pacific()? } else { data.join("grids/chile.grd") };
-                let (source, gauges) =
-                    (published.join("sources").join(source), published.join("pois").join(gauges));
-                compare(
-                    bench,
-                    id,
-                    &Device::cpu(),
-                    Span::Process,
-                    &arguments(&grid, &source, Some(&gauges), more),
-                )?;
+                let (source, gauges) = (published.join("sources").join(source), published.join("pois").join(gauges));
+                compare(bench, id, &Device::cpu(), Span::Process, &arguments(&grid, &source, Some(&gauges), more))?;
             }
         }
     }
@@ -81,36 +66,19 @@ pub(crate) fn run(bench: &mut Bench) -> Result<()> {
         fs::write(&gauges, scattered_gauges(&Grid::read(pacific()?)?))?;
         let plain = day(&pacific()?, "-propagation 0");
         let time = |bench: &Bench, more: &[String]| {
-            bench.median_of_runs(|| {
-                Run::keel(&device, &[&plain[..], more].concat())?.time(Span::Loop)
-            })
+            bench.median_of_runs(|| Run::keel(&device, &[&plain[..], more].concat())?.time(Span::Loop))
         };
         let plain_seconds = time(bench, &[])?;
-        for (id, more) in [
-            ("wave.coriolis", vec!["-coriolis".into()]),
-            ("wave.gauges", vec!["-poi".into(), text(&gauges)]),
-        ] {
+        for (id, more) in [("wave.coriolis", vec!["-coriolis".into()]), ("wave.gauges", vec!["-poi".into(), text(&gauges)])] {
             if bench.wants(id) {
-                bench.report(Row::new(
-                    id,
-                    &device,
-                    time(bench, &more)?,
-                    "Keel's plain run",
-                    Some(plain_seconds),
-                ));
+                bench.report(Row::new(id, &device, time(bench, &more)?, "Keel's plain run", Some(plain_seconds)));
             }
         }
     }
     Ok(())
 }
 
-fn compare(
-    bench: &mut Bench,
-    id: &str,
-    device: &Device,
-    span: Span,
-    arguments: &[String],
-) -> Result<()> {
+fn compare(bench: &mut Bench, id: &str, device: &Device, span: Span, arguments: &[String]) -> Result<()> {
     let peer_name = if device.is_gpu() { "easywave-cuda" } else { "easywave-openmp" };
     let peer = bench.peer(peer_name).map(Path::to_owned);
     let measure = |start: &dyn Fn() -> Result<Run>| -> Result<(f64, Grid)> {
@@ -123,10 +91,8 @@ fn compare(
         Ok((seconds, maxima.context("there was a run")?))
     };
     let (seconds, maxima) = measure(&|| Run::keel(device, arguments))?;
-    let peer =
-        peer.map(|peer| measure(&|| Run::new(Command::new(&peer).args(arguments)))).transpose()?;
-    let mut row =
-        Row::new(id, device, seconds, peer_name, peer.as_ref().map(|(seconds, _)| *seconds));
+    let peer = peer.map(|peer| measure(&|| Run::new(Command::new(&peer).args(arguments)))).transpose()?;
+    let mut row = Row::new(id, device, seconds, peer_name, peer.as_ref().map(|(seconds, _)| *seconds));
     if let Some((_, peer_maxima)) = peer {
         // easyWave's open edges are faulty, so agreement is only rough; the tests hold the exact references.
         let difference = relative_difference(&maxima, &peer_maxima);
@@ -153,9 +119,7 @@ impl Run {
     fn time(&self, span: Span) -> Result<f64> {
         let Span::Loop = span else { return Ok(self.seconds) };
         let log = fs::read_to_string(self.folder.path().join("easywave.log"))?;
-        let last = log
-            .rsplit_once("elapsed: ")
-            .and_then(|(_, rest)| rest.split(' ').next()?.parse::<f64>().ok());
+        let last = log.rsplit_once("elapsed: ").and_then(|(_, rest)| rest.split(' ').next()?.parse::<f64>().ok());
         // The figure is cut to whole milliseconds, so round up rather than flatter a short run.
         Ok((last.with_context(|| format!("no progress line in: {}", self.stdout))? + 1.0) / 1e3)
     }
@@ -189,15 +153,11 @@ fn resample(coarse: &Grid, nx: usize, ny: usize) -> Grid {
     let value = |node: usize| {
         let (i, east) = locate(node % nx, nx, coarse.geometry.nx);
         let (j, north) = locate(node / nx, ny, coarse.geometry.ny);
-        let [south_row, north_row] =
-            [j, j + 1].map(|j| &coarse.values[j * coarse.geometry.nx + i..]);
+        let [south_row, north_row] = [j, j + 1].map(|j| &coarse.values[j * coarse.geometry.nx + i..]);
         let along = |row: &[f32]| (1.0 - east) * row[0] + east * row[1];
         (1.0 - north) * along(south_row) + north * along(north_row)
     };
-    Grid {
-        geometry: Geometry { nx, ny, ..coarse.geometry },
-        values: (0..nx * ny).map(value).collect(),
-    }
+    Grid { geometry: Geometry { nx, ny, ..coarse.geometry }, values: (0..nx * ny).map(value).collect() }
 }
 
 /// 500 gauges spread evenly over the water, so that most tiles have one.
@@ -205,17 +165,13 @@ fn scattered_gauges(grid: &Grid) -> String {
     let Geometry { nx, ny, .. } = grid.geometry;
     let nodes = (1..).map(|n: usize| (n * 1541 % nx, n * 889 % ny));
     let wet = nodes.filter(|(i, j)| grid.values[j * nx + i] < -10.0).take(500).enumerate();
-    wet.map(|(n, (i, j))| format!("g{n} {} {} 0\n", grid.geometry.lon(i), grid.geometry.lat(j)))
-        .collect()
+    wet.map(|(n, (i, j))| format!("g{n} {} {} 0\n", grid.geometry.lon(i), grid.geometry.lat(j))).collect()
 }
 
 /// In the Euclidean norm, over the nodes that both windows have.
 fn relative_difference(ours: &Grid, theirs: &Grid) -> f64 {
     let (a, b) = (ours.geometry, theirs.geometry);
-    let (di, dj) = (
-        ((b.west - a.west) / a.lon_step()).round() as isize,
-        ((b.south - a.south) / a.lat_step()).round() as isize,
-    );
+    let (di, dj) = (((b.west - a.west) / a.lon_step()).round() as isize, ((b.south - a.south) / a.lat_step()).round() as isize);
     let (mut difference, mut size) = (0.0, 0.0);
     for (node, theirs) in theirs.values.iter().enumerate() {
         let (i, j) = ((node % b.nx).wrapping_add_signed(di), (node / b.nx).wrapping_add_signed(dj));

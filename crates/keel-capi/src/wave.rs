@@ -3,10 +3,8 @@
 use std::ffi::{CString, c_char};
 use std::ops::ControlFlow;
 
-use ::keel_wave::{
-    Field, GaugeResult, GaugeSite, Geometry, Grid, Model, Solver, Source, Timings, Window,
-};
 use keel_core::{Error, Result, cpu, require};
+use ::keel_wave::{Field, GaugeResult, GaugeSite, Geometry, Grid, Model, Solver, Source, Timings, Window};
 use parking_lot::Mutex;
 
 use crate::device::{keel_device, number_of, resolve};
@@ -132,46 +130,30 @@ pub struct keel_wave_timings {
 
 impl keel_wave {
     fn new(model: Model, device: keel_device) -> Result<Self> {
-        let c_text =
-            |bytes: &[u8]| CString::new(bytes.split(|byte| *byte == 0).next().unwrap_or_default());
+        let c_text = |bytes: &[u8]| CString::new(bytes.split(|byte| *byte == 0).next().unwrap_or_default());
         let c_text = |bytes: &[u8]| c_text(bytes).unwrap_or_default();
         let description = model.description();
         let gauges = &description.gauges;
-        let rejections = gauges
-            .rejected
-            .iter()
-            .map(|gauge| format!("rejected gauge {}: {}", gauge.name, gauge.reason));
+        let rejections = gauges.rejected.iter().map(|gauge| format!("rejected gauge {}: {}", gauge.name, gauge.reason));
         let warnings = description.warnings.iter().cloned().chain(rejections);
         Ok(Self {
             gauge_names: gauges.accepted.iter().map(|gauge| c_text(&gauge.site.name)).collect(),
             warnings: warnings.map(|warning| c_text(warning.as_bytes())).collect(),
-            solver: Mutex::new(Simulation {
-                solver: Solver::new(model, resolve(device)?)?,
-                gauge_results: None,
-            }),
+            solver: Mutex::new(Simulation { solver: Solver::new(model, resolve(device)?)?, gauge_results: None }),
         })
     }
 }
 
-unsafe fn with_solver<T>(
-    wave: *const keel_wave,
-    act: impl FnOnce(&mut Solver) -> Result<T>,
-) -> Result<T> {
+unsafe fn with_solver<T>(wave: *const keel_wave, act: impl FnOnce(&mut Solver) -> Result<T>) -> Result<T> {
     // SAFETY: keel.h's rule for pointers.
     act(&mut unsafe { ffi::borrow(wave, "wave")? }.solver.lock().solver)
 }
 
-unsafe fn copy_grid(
-    grid: *const keel_wave_grid,
-    values: *const f32,
-    [grid_name, name]: [&str; 2],
-) -> Result<Grid> {
+unsafe fn copy_grid(grid: *const keel_wave_grid, values: *const f32, [grid_name, name]: [&str; 2]) -> Result<Grid> {
     // SAFETY: keel.h's rule for pointers.
-    let keel_wave_grid { nx, ny, west, east, south, north } =
-        *unsafe { ffi::borrow(grid, grid_name)? };
+    let keel_wave_grid { nx, ny, west, east, south, north } = *unsafe { ffi::borrow(grid, grid_name)? };
     let geometry = Geometry { nx, ny, west, east, south, north };
-    let mut copy =
-        cpu::try_vec(geometry.whole().len(), &format!("a copy of the {nx} x {ny} `{name}`"))?;
+    let mut copy = cpu::try_vec(geometry.whole().len(), &format!("a copy of the {nx} x {ny} `{name}`"))?;
     // SAFETY: as above.
     let values = unsafe { ffi::slice(values, copy.len(), name)? };
     copy.copy_from_slice(values);
@@ -179,8 +161,7 @@ unsafe fn copy_grid(
 }
 
 fn pick<'a, T>(items: &'a [T], index: usize, kind: &str) -> Result<&'a T> {
-    let absent =
-        || Error::InvalidArgument(format!("there is no {kind} {index} among {}", items.len()));
+    let absent = || Error::InvalidArgument(format!("there is no {kind} {index} among {}", items.len()));
     items.get(index).ok_or_else(absent)
 }
 
@@ -198,8 +179,7 @@ pub unsafe extern "C" fn keel_wave_create_from_files(
     guard("keel_wave_create_from_files", || unsafe {
         ffi::create(wave, "wave", || {
             let (parameters, device) = read_options(options)?;
-            let (grid, source) =
-                (ffi::path(grid_path, "grid_path")?, ffi::path(source_path, "source_path")?);
+            let (grid, source) = (ffi::path(grid_path, "grid_path")?, ffi::path(source_path, "source_path")?);
             // Opening a GPU takes longer than reading most inputs, so the two overlap.
             let mut model = std::thread::scope(|scope| {
                 _ = std::thread::Builder::new().spawn_scoped(scope, || resolve(device).is_ok());
@@ -232,14 +212,8 @@ pub unsafe extern "C" fn keel_wave_create_from_arrays(
         ffi::create(wave, "wave", || {
             let (parameters, device) = read_options(options)?;
             let source = Source::Uplift(copy_grid(uplift_grid, uplift, ["uplift_grid", "uplift"])?);
-            let mut model = Model::new(
-                copy_grid(grid, elevations, ["grid", "elevations"])?,
-                &source,
-                &parameters,
-            )?;
-            for &keel_wave_site { name, lon, lat, greens_law } in
-                ffi::slice(sites, site_count, "sites")?
-            {
+            let mut model = Model::new(copy_grid(grid, elevations, ["grid", "elevations"])?, &source, &parameters)?;
+            for &keel_wave_site { name, lon, lat, greens_law } in ffi::slice(sites, site_count, "sites")? {
                 let name = ffi::text(name, "name")?.to_bytes().into();
                 model.add_gauge(GaugeSite { name, lon, lat, greens_law: greens_law != 0 });
             }
@@ -267,27 +241,17 @@ pub unsafe extern "C" fn keel_wave_synchronize(wave: *mut keel_wave) -> keel_sta
 /// Takes the steps up to the time `seconds` and writes easyWave's frames, maxima, arrival times
 /// and gauge files. Each appears whole or not at all. `outputs` may be null.
 #[unsafe(no_mangle)]
-pub unsafe extern "C" fn keel_wave_run(
-    wave: *mut keel_wave,
-    seconds: f64,
-    outputs: *const keel_wave_outputs,
-) -> keel_status {
+pub unsafe extern "C" fn keel_wave_run(wave: *mut keel_wave, seconds: f64, outputs: *const keel_wave_outputs) -> keel_status {
     // SAFETY: keel.h's rule for pointers.
     guard("keel_wave_run", || unsafe {
         let outputs = read_outputs(outputs)?;
-        with_solver(wave, |solver| {
-            outputs.run(solver, seconds, |_| ControlFlow::Continue(())).map(drop)
-        })
+        with_solver(wave, |solver| outputs.run(solver, seconds, |_| ControlFlow::Continue(())).map(drop))
     })
 }
 
 /// Describes a solver without waiting for it. Pass `sizeof *info` as `size`.
 #[unsafe(no_mangle)]
-pub unsafe extern "C" fn keel_wave_get_info(
-    wave: *const keel_wave,
-    info: *mut keel_wave_info,
-    size: usize,
-) -> keel_status {
+pub unsafe extern "C" fn keel_wave_get_info(wave: *const keel_wave, info: *mut keel_wave_info, size: usize) -> keel_status {
     let describe = |wave: &keel_wave| {
         let solver = &wave.solver.lock().solver;
         let Geometry { nx, ny, west, east, south, north } = solver.description().geometry;
@@ -301,37 +265,24 @@ pub unsafe extern "C" fn keel_wave_get_info(
         }
     };
     // SAFETY: keel.h's rule for pointers.
-    guard("keel_wave_get_info", || unsafe {
-        ffi::set_sized(info, size, "info", || ffi::borrow(wave, "wave").map(describe))
-    })
+    guard("keel_wave_get_info", || unsafe { ffi::set_sized(info, size, "info", || ffi::borrow(wave, "wave").map(describe)) })
 }
 
 /// Something in the input that the user should hear of. The text lives as long as the solver.
 #[unsafe(no_mangle)]
-pub unsafe extern "C" fn keel_wave_get_warning(
-    wave: *const keel_wave,
-    index: usize,
-    text: *mut *const c_char,
-) -> keel_status {
+pub unsafe extern "C" fn keel_wave_get_warning(wave: *const keel_wave, index: usize, text: *mut *const c_char) -> keel_status {
     // SAFETY: keel.h's rule for pointers.
     guard("keel_wave_get_warning", || unsafe {
-        ffi::set(text, "text", || {
-            Ok(pick(&ffi::borrow(wave, "wave")?.warnings, index, "warning")?.as_ptr())
-        })
+        ffi::set(text, "text", || Ok(pick(&ffi::borrow(wave, "wave")?.warnings, index, "warning")?.as_ptr()))
     })
 }
 
 /// The active window: the interior nodes around all that the wave has reached.
 #[unsafe(no_mangle)]
-pub unsafe extern "C" fn keel_wave_get_window(
-    wave: *mut keel_wave,
-    window: *mut keel_wave_window,
-) -> keel_status {
+pub unsafe extern "C" fn keel_wave_get_window(wave: *mut keel_wave, window: *mut keel_wave_window) -> keel_status {
     let convert = |Window { i, j, nx, ny }| keel_wave_window { i, j, nx, ny };
     // SAFETY: keel.h's rule for pointers.
-    guard("keel_wave_get_window", || unsafe {
-        ffi::set(window, "window", || with_solver(wave, Solver::window).map(convert))
-    })
+    guard("keel_wave_get_window", || unsafe { ffi::set(window, "window", || with_solver(wave, Solver::window).map(convert)) })
 }
 
 /// Copies a field to host memory with room for `capacity` values: the nodes of any `window`, or
@@ -390,9 +341,7 @@ pub unsafe extern "C" fn keel_wave_get_gauge(
         })
     };
     // SAFETY: keel.h's rule for pointers.
-    guard("keel_wave_get_gauge", || unsafe {
-        ffi::set_sized(gauge, size, "gauge", || describe(ffi::borrow(wave, "wave")?))
-    })
+    guard("keel_wave_get_gauge", || unsafe { ffi::set_sized(gauge, size, "gauge", || describe(ffi::borrow(wave, "wave")?)) })
 }
 
 /// Stores a gauge's first `capacity` samples (seconds, and heights times its factor), and in
@@ -408,8 +357,7 @@ pub unsafe extern "C" fn keel_wave_read_series(
 ) -> keel_status {
     // SAFETY: keel.h's rule for pointers.
     guard("keel_wave_read_series", || unsafe {
-        let (times, heights) =
-            (ffi::outputs(times, capacity, "times")?, ffi::outputs(heights, capacity, "heights")?);
+        let (times, heights) = (ffi::outputs(times, capacity, "times")?, ffi::outputs(heights, capacity, "heights")?);
         let count = ffi::output(count, "count")?;
         with_solver(wave, |solver| {
             let gauges = solver.description().gauges.accepted.len();
@@ -428,11 +376,7 @@ pub unsafe extern "C" fn keel_wave_read_series(
 
 /// Where the time went so far. Pass `sizeof *timings` as `size`.
 #[unsafe(no_mangle)]
-pub unsafe extern "C" fn keel_wave_get_timings(
-    wave: *mut keel_wave,
-    timings: *mut keel_wave_timings,
-    size: usize,
-) -> keel_status {
+pub unsafe extern "C" fn keel_wave_get_timings(wave: *mut keel_wave, timings: *mut keel_wave_timings, size: usize) -> keel_status {
     let convert = |timings: Timings| keel_wave_timings {
         setup_seconds: timings.setup.as_secs_f64(),
         stepping_seconds: timings.stepping.as_secs_f64(),

@@ -105,9 +105,7 @@ impl keel_wave_outputs {
     }
 }
 
-pub(crate) unsafe fn read_options(
-    options: *const keel_wave_options,
-) -> Result<(Parameters, keel_device)> {
+pub(crate) unsafe fn read_options(options: *const keel_wave_options) -> Result<(Parameters, keel_device)> {
     // SAFETY: keel.h's rule for pointers.
     let options = unsafe { ffi::options(options, "options", keel_wave_options::defaults(0))? };
     Ok((options.parameters(), options.device))
@@ -129,26 +127,16 @@ pub(crate) unsafe fn read_outputs(outputs: *const keel_wave_outputs) -> Result<O
 
 /// Sets the defaults. Pass `sizeof *options` as `size`.
 #[unsafe(no_mangle)]
-pub unsafe extern "C" fn keel_wave_options_init(
-    options: *mut keel_wave_options,
-    size: usize,
-) -> keel_status {
+pub unsafe extern "C" fn keel_wave_options_init(options: *mut keel_wave_options, size: usize) -> keel_status {
     let defaults = || Ok(keel_wave_options::defaults(size));
     // SAFETY: keel.h's rule for pointers.
-    guard("keel_wave_options_init", || unsafe {
-        ffi::set_sized(options, size, "options", defaults)
-    })
+    guard("keel_wave_options_init", || unsafe { ffi::set_sized(options, size, "options", defaults) })
 }
 
 /// Sets the defaults. Pass `sizeof *outputs` as `size`.
 #[unsafe(no_mangle)]
-pub unsafe extern "C" fn keel_wave_outputs_init(
-    outputs: *mut keel_wave_outputs,
-    size: usize,
-) -> keel_status {
+pub unsafe extern "C" fn keel_wave_outputs_init(outputs: *mut keel_wave_outputs, size: usize) -> keel_status {
     let defaults = || Ok(keel_wave_outputs::defaults(size));
     // SAFETY: keel.h's rule for pointers.
-    guard("keel_wave_outputs_init", || unsafe {
-        ffi::set_sized(outputs, size, "outputs", defaults)
-    })
+    guard("keel_wave_outputs_init", || unsafe { ffi::set_sized(outputs, size, "outputs", defaults) })
 }

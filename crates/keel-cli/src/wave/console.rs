@@ -17,14 +17,12 @@ pub(super) struct Console {
 
 impl Console {
     pub(super) fn new(with_log: bool) -> Result<Self> {
-        let log =
-            with_log.then(|| append_to(LOG)).transpose().map_err(Error::io(Path::new(LOG)))?;
+        let log = with_log.then(|| append_to(LOG)).transpose().map_err(Error::io(Path::new(LOG)))?;
         Ok(Self { log, bar: ProgressBar::hidden() })
     }
 
     pub(super) fn show_bar(&mut self, steps: u64) {
-        let style =
-            ProgressStyle::with_template("{wide_bar} {percent:>3} %  model time {msg}  {eta} left");
+        let style = ProgressStyle::with_template("{wide_bar} {percent:>3} %  model time {msg}  {eta} left");
         let bar = ProgressBar::new(steps).with_style(style.expect("the template is valid"));
         self.bar = bar.with_finish(ProgressFinish::AndClear);
     }

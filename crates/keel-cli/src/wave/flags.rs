@@ -88,8 +88,7 @@ impl Job {
                     .ok_or_else(|| Error::InvalidArgument(format!("{flag} needs a value")))?,
             };
             if std::mem::replace(&mut seen[index], true) {
-                job.warnings
-                    .push(format!("ignored `{}`, since {flag} was already given", word.display()));
+                job.warnings.push(format!("ignored `{}`, since {flag} was already given", word.display()));
             } else {
                 job.apply(&flag, action, value)?;
             }
@@ -110,17 +109,10 @@ impl Job {
 
     fn apply(&mut self, flag: &str, action: &Action, value: &OsStr) -> Result<()> {
         let number = || {
-            let number =
-                value.to_str().and_then(|text| text.parse().ok()).filter(|n: &f64| n.is_finite());
-            let number = number.ok_or(Error::InvalidArgument(format!(
-                "{flag} needs a number, not `{}`",
-                value.display()
-            )))?;
+            let number = value.to_str().and_then(|text| text.parse().ok()).filter(|n: &f64| n.is_finite());
+            let number = number.ok_or(Error::InvalidArgument(format!("{flag} needs a number, not `{}`", value.display())))?;
             let may_be_negative = ["-ssh_arrival", "-poi_min_depth"].contains(&flag);
-            require!(
-                number >= 0.0 || may_be_negative,
-                "{flag} is {number}, but must not be negative"
-            );
+            require!(number >= 0.0 || may_be_negative, "{flag} is {number}, but must not be negative");
             Ok(number)
         };
         match action {
@@ -130,10 +122,7 @@ impl Job {
             Whole(_, set) => {
                 let number = number()?;
                 if number.fract() != 0.0 {
-                    self.warnings.push(format!(
-                        "{flag} takes a whole number, so {number} counts as {}",
-                        number.trunc()
-                    ));
+                    self.warnings.push(format!("{flag} takes a whole number, so {number} counts as {}", number.trunc()));
                 }
                 set(self, number.trunc());
             }
@@ -175,10 +164,7 @@ mod tests {
 
     #[test]
     fn words_select_flags_by_their_start() {
-        let job = parse(
-            "-propagate 0.51 -poi_dt_out 20 -pois p.txt -grid /core/a.grd -lab x -ssh_arriv -0.1",
-        )
-        .unwrap();
+        let job = parse("-propagate 0.51 -poi_dt_out 20 -pois p.txt -grid /core/a.grd -lab x -ssh_arriv -0.1").unwrap();
         assert_eq!((job.outputs.frame_interval, job.parameters.gauge_interval), (30.0, 20.0));
         assert_eq!((job.gauges, job.parameters.coriolis), (Some("p.txt".into()), false));
         assert_eq!((job.outputs.label, job.parameters.arrival_height), ("x".into(), -0.1));

@@ -24,8 +24,7 @@ const FAILURE: u8 = 255;
 const VERSION: &str = concat!("Keel ", env!("CARGO_PKG_VERSION"), ", compatible with easyWave");
 
 pub(crate) fn main(program: &str, words: &[OsString]) -> ExitCode {
-    let asks =
-        |options: &[&str]| words.iter().any(|word| options.iter().any(|option| word == option));
+    let asks = |options: &[&str]| words.iter().any(|word| options.iter().any(|option| word == option));
     if asks(&["--help", "-help", "-h", "--version"]) {
         console::print(&if asks(&["--version"]) { VERSION.into() } else { flags::usage(program) });
         return ExitCode::SUCCESS;
@@ -36,13 +35,7 @@ pub(crate) fn main(program: &str, words: &[OsString]) -> ExitCode {
         (grid, source, _) => {
             console::print(&flags::usage(program));
             Console::new(false)?.warn(&job.warnings)?;
-            let missing = if grid.is_none() {
-                "-grid"
-            } else if source.is_none() {
-                "-source"
-            } else {
-                "-time"
-            };
+            let missing = if grid.is_none() { "-grid" } else if source.is_none() { "-source" } else { "-time" };
             _ = writeln!(io::stderr(), "{program}: {missing} is required");
             Ok(FAILURE)
         }
@@ -85,12 +78,7 @@ fn run(job: &Job, words: &[OsString], grid: &Path, source: &Path, seconds: f64) 
             (u64::next_multiple_of(steps_told, every)..progress.steps).step_by(every as usize)
         });
         let elapsed = loop_start.elapsed().as_millis();
-        let line = |step| {
-            format!(
-                "Model time = {},   elapsed: {elapsed} msec",
-                clock_time(step as f64 * time_step)
-            )
-        };
+        let line = |step| format!("Model time = {},   elapsed: {elapsed} msec", clock_time(step as f64 * time_step));
         let lines: Vec<_> = due.map(line).collect();
         steps_told = progress.steps;
         console.bar.set_position(progress.steps);
@@ -104,10 +92,7 @@ fn run(job: &Job, words: &[OsString], grid: &Path, source: &Path, seconds: f64) 
     console.bar.finish_and_clear();
     logged?;
     if progress.steps < progress.total_steps {
-        console.warn(&[format!(
-            "interrupted after {} frame(s); there are no final files",
-            progress.frames
-        )])?;
+        console.warn(&[format!("interrupted after {} frame(s); there are no final files", progress.frames)])?;
         return Ok(128 + signal.load(Ordering::Relaxed) as u8);
     }
     console.say(&summary(job, &mut solver, progress, start)?)?;
@@ -126,8 +111,7 @@ fn load(job: &Job, grid: &Path, source: &Path) -> Result<Model> {
 fn catch_signals() -> Arc<AtomicUsize> {
     let caught = Arc::new(AtomicUsize::new(0));
     for signal in [SIGINT, SIGTERM] {
-        signal_hook::flag::register_usize(signal, caught.clone(), signal as usize)
-            .expect("these can be caught");
+        signal_hook::flag::register_usize(signal, caught.clone(), signal as usize).expect("these can be caught");
     }
     caught
 }
@@ -139,15 +123,12 @@ fn log_settings(console: &mut Console, job: &Job, description: &Description) -> 
     console.log(&format!("peak uplift: {:.3} m", description.peak_uplift))?;
     console.log(&format!("{:?}\n{:?}", job.parameters, job.outputs))?;
     let mut rejected = description.gauges.rejected.iter();
-    rejected.try_for_each(|gauge| {
-        console.log(&format!("rejected gauge: {} ({})", gauge.record, gauge.reason))
-    })
+    rejected.try_for_each(|gauge| console.log(&format!("rejected gauge: {} ({})", gauge.record, gauge.reason)))
 }
 
 fn summary(job: &Job, solver: &mut Solver, progress: Progress, start: Instant) -> Result<String> {
     let timings = solver.timings()?;
-    let (device, Description { geometry, time_step, gauges, .. }) =
-        (solver.device(), solver.description());
+    let (device, Description { geometry, time_step, gauges, .. }) = (solver.device(), solver.description());
     let mut lines = vec![
         format!(
             "Finished {} steps of {time_step} s on {} x {} nodes in {:.2} s on {device} ({})",
@@ -164,19 +145,10 @@ fn summary(job: &Job, solver: &mut Solver, progress: Progress, start: Instant) -
             gauges.accepted.len()
         ),
     ];
-    lines.extend(
-        gauges
-            .rejected
-            .iter()
-            .map(|gauge| format!("Rejected gauge {}: {}", gauge.name, gauge.reason)),
-    );
+    lines.extend(gauges.rejected.iter().map(|gauge| format!("Rejected gauge {}: {}", gauge.name, gauge.reason)));
     if job.verbose {
-        let [runtime, setup, stepping] =
-            [start.elapsed(), timings.setup, timings.stepping].map(|time| time.as_secs_f64());
-        lines.push(format!(
-            "Runtime: {runtime:.3} s (setup {setup:.3} s, stepping {stepping:.4} s, {} node-steps)",
-            timings.node_steps
-        ));
+        let [runtime, setup, stepping] = [start.elapsed(), timings.setup, timings.stepping].map(|time| time.as_secs_f64());
+        lines.push(format!("Runtime: {runtime:.3} s (setup {setup:.3} s, stepping {stepping:.4} s, {} node-steps)", timings.node_steps));
     }
     Ok(lines.join("\n"))
 }
