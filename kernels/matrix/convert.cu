@@ -28,6 +28,6 @@ __device__ __forceinline__ void convert(const ConvertArgs& args) {
     }
 }
 
-KERNELS(convert_real_to, THREADS, ConvertArgs, convert<T, std::conditional_t<sizeof(T) == 4, double, float>>(args))
-KERNELS(convert_i32_to, THREADS, ConvertArgs, convert<T, int32_t>(args))
-KERNELS(convert_to_i32_from, THREADS, ConvertArgs, convert<int32_t, T>(args))
+KERNELS(convert_real_to, (THREADS), ConvertArgs, convert<T, std::conditional_t<sizeof(T) == 4, double, float>>(args))
+KERNELS(convert_i32_to, (THREADS), ConvertArgs, convert<T, int32_t>(args))
+KERNELS(convert_to_i32_from, (THREADS), ConvertArgs, convert<int32_t, T>(args))

@@ -2,10 +2,20 @@
 // the scalars a, b. The table in map/function.rs has the same rows, which a test checks.
 #pragma once
 
+__device__ inline float power(float base, float exponent) { return powf(base, exponent); }
+
 // Out of line, since a copy for each lane would make every map kernel larger and slower.
+__device__ __noinline__ double power(double base, double exponent) { return pow(base, exponent); }
+
+// ln(1 + u) = 2 atanh(s) with s = u / (2 + u) <= 1/3, which is cheaper than log1p.
 template <typename T>
-__device__ __noinline__ T power(T base, T exponent) {
-    return pow(base, exponent);
+__device__ T softplus(T x) {
+    const T u = exp(-fabs(x)), s = sizeof(T) == 4 ? __fdividef(u, 2 + u) : u / (2 + u);
+    T series = 0;
+#pragma unroll
+    for (int power = sizeof(T) == 4 ? 15 : 33; power > 1; power -= 2) series = fma(series, s * s, T(2) / power);
+    // 2s = u - s u, which keeps the rounding of s out of the leading term.
+    return (x > 0 ? x : T(0)) + fma(s, fma(s * s, series, -u), u);
 }
 
 template <typename T>
@@ -57,7 +67,7 @@ __device__ T norm_slope(T x, T norm, T p) {
     F(PowAbs, 30, 1, power(fabs(x), a) * (x < 0 && b != 0 ? T(-1) : T(1)))    \
     F(Sigmoid, 31, 1, 1 / (1 + exp(-x)))                                      \
     F(Tanh, 32, 1, tanh(x))                                                   \
-    F(Softplus, 33, 1, (x > 0 ? x : T(0)) + log1p(exp(-fabs(x))))             \
+    F(Softplus, 33, 1, softplus(x))                                           \
     F(SigmoidGradient, 34, 2, x * (1 - x) * y)                                \
     F(TanhGradient, 35, 2, fma(-x, x, T(1)) * y)                              \
     F(TwoSlopes, 36, 4, y * (x > 0 ? z : w))                                  \

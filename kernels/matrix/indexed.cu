@@ -24,7 +24,8 @@ struct IndexedArgs {
     unsigned long long* fault;
     int32_t route, action, outside;
     Packing packing;
-    Divisor offsets;
+    // The offsets of a row, or the stretches that a row of columns is cut into.
+    Divisor parts;
     int64_t block_rows;
 };
 
@@ -87,7 +88,7 @@ __device__ __forceinline__ Outcome find_rows(const IndexedArgs& args, int64_t ro
             target = addresses[row];
             return target ? TAKE : SKIP;
         default:
-            const auto [frame, nth] = args.offsets.divide(row);
+            const auto [frame, nth] = args.parts.divide(row);
             target = args.target.row<T>(frame) + nth * args.cols;
             source = args.source.row<T>(max(int64_t(0), min(frame + indices[nth], args.indexed_rows - 1)));
             return TAKE;
@@ -120,6 +121,17 @@ __device__ __forceinline__ void move_rows(const IndexedArgs& args) {
         for (int i = 0; i < LANES<T>; ++i) values[p].lane[i] = updated(args, old[p].lane[i], values[p].lane[i]);
         store(target + spot.column + p * distance, masks[p], values[p]);
     }
+}
+
+// A thread takes one element, so that a short row still moves in one piece.
+template <typename T>
+__device__ void move_short_rows(const IndexedArgs& args) {
+    const auto [row, column] = args.packing.per_row.divide(thread_index());
+    if (row >= args.rows) return;
+    T* target;
+    const T* source;
+    const Outcome outcome = find_rows(args, row, target, source);
+    if (outcome != SKIP) update(args, target + column, outcome == TAKE ? source[column] : filler<T>(args));
 }
 
 template <typename T>
@@ -159,14 +171,14 @@ __device__ void start_copy(void* shared, const void* global) {
 #endif
 }
 
-// Brings a block's source rows into shared memory, where scattered reads are cheap.
+// Starts to bring a block's source rows into shared memory, where scattered reads are cheap.
 template <typename T>
 __device__ Rows stage(const IndexedArgs& args, int64_t first_row, int count) {
     extern __shared__ uint4 shared[];
     const int packs = int(args.packing.per_row.value);
     // Every row is staged with the first one's lead, which keeps the stride even.
     const T* first = args.source.row<T>(first_row);
-    for (int index = threadIdx.y * blockDim.x + threadIdx.x; index < count * packs; index += COLUMN_THREADS) {
+    for (int index = threadIdx.y * blockDim.x + threadIdx.x; index < count * packs; index += blockDim.x * blockDim.y) {
         const int row = count == 1 ? 0 : index / packs;
         const Spot spot = args.packing.spot(first, index - row * packs, true);
         const T* from = first + row * args.source.stride + spot.column;
@@ -180,66 +192,95 @@ __device__ Rows stage(const IndexedArgs& args, int64_t first_row, int count) {
             }
         }
     }
+    return {reinterpret_cast<T*>(shared) - args.packing.spot(first, 0, true).column, packs * LANES<T>};
+}
+
+__device__ void await_stage() {
 #if __CUDA_ARCH__ >= 800
     asm volatile("cp.async.wait_all;" ::: "memory");
 #endif
     __syncthreads();
-    return {reinterpret_cast<T*>(shared) - args.packing.spot(first, 0, true).column, packs * LANES<T>};
 }
 
-// A block takes `block_rows` rows, and every gridDim.y-th stretch of their columns.
-template <typename T, bool STAGED, bool RANGES>
+// A block takes `block_rows` rows: all their columns if they are staged, and else one stretch.
+template <typename T, bool STAGED>
 __device__ __forceinline__ void gather_columns(const IndexedArgs& args) {
-    constexpr int BATCH = 4;
-    const int32_t* indices = static_cast<const int32_t*>(args.indices);
-    const int64_t first_row = blockIdx.x * args.block_rows;
-    const int count = int(min(args.block_rows, args.rows - first_row));
+    constexpr int BATCH = 8;
+    const auto [band, part] = args.parts.divide(blockIdx.x);
+    const int64_t first_row = band * args.block_rows;
+    const int count = int(min(args.block_rows, args.rows - first_row)), step = blockDim.x;
     const Rows source = STAGED ? stage<T>(args, first_row, count) : Rows{args.source.row<T>(first_row), args.source.stride};
     const Rows target = {args.target.row<T>(first_row), args.target.stride};
-    const int stretch = BATCH * blockDim.x;
     // Starting before the row keeps each warp's stores within whole sectors.
-    const int lead = blockDim.x < 32 ? 0 : int(reinterpret_cast<uintptr_t>(target.start) % 32 / sizeof(T));
-#pragma unroll 1
-    for (int64_t start = int64_t(blockIdx.y) * stretch + threadIdx.x - lead; start < args.cols; start += int64_t(gridDim.y) * stretch) {
-        int32_t firsts[BATCH], ends[BATCH];
-        bool inside[BATCH];
-        Outcome outcomes[BATCH];
+    const int lead = STAGED && step >= 32 ? int(reinterpret_cast<uintptr_t>(target.start) % 32 / sizeof(T)) : 0;
+    const unsigned limit = unsigned(min(args.indexed_cols, int64_t(1) << 31));
+    const auto is_inside = [&](int64_t column) { return uint64_t(column) < uint64_t(args.cols); };
+    int32_t next[BATCH];
+    const auto fetch = [&](int64_t start) {
 #pragma unroll
         for (int n = 0; n < BATCH; ++n) {
-            const int64_t column = start + n * int(blockDim.x);
-            inside[n] = uint64_t(column) < uint64_t(args.cols);
-            firsts[n] = inside[n] ? indices[RANGES ? 2 * column : column] : 0;
-            ends[n] = RANGES && inside[n] ? indices[2 * column + 1] : 0;
+            next[n] = is_inside(start + n * step) ? static_cast<const int32_t*>(args.indices)[start + n * step] : 0;
         }
+    };
+
+    int64_t start = part * BATCH * step + threadIdx.x - lead;
+    fetch(start);
+    if constexpr (STAGED) await_stage();
+    do {
+        int32_t indices[BATCH];
+        unsigned inside = 0;
+        bool plain = args.action == ASSIGN;
 #pragma unroll
         for (int n = 0; n < BATCH; ++n) {
-            outcomes[n] = !inside[n] ? SKIP
-                          : RANGES   ? check_range(args, firsts[n], ends[n], args.indexed_cols)
-                                     : check(args, firsts[n], args.indexed_cols);
+            indices[n] = next[n];
+            inside |= unsigned(is_inside(start + n * step)) << n;
+            plain &= unsigned(indices[n]) < limit;
         }
+        if constexpr (STAGED) fetch(start + BATCH * step);
 #pragma unroll 1
         for (int row = threadIdx.y; row < count; row += blockDim.y) {
             const T* from = source.row<T>(row);
             T* to = target.row<T>(row) + start;
-            T values[BATCH], old[BATCH];
+            T values[BATCH];
+            if (plain) {
 #pragma unroll
-            for (int n = 0; n < BATCH; ++n) {
-                old[n] = args.action != ASSIGN && outcomes[n] != SKIP ? to[n * blockDim.x] : T(0);
-                if constexpr (RANGES) {
-                    double sum = 0;
-#pragma unroll 1
-                    for (int32_t column = firsts[n]; outcomes[n] == TAKE && column < ends[n]; ++column) sum += from[column];
-                    values[n] = T(sum);
-                } else {
-                    values[n] = outcomes[n] == TAKE ? from[firsts[n]] : filler<T>(args);
+                for (int n = 0; n < BATCH; ++n) values[n] = from[indices[n]];
+#pragma unroll
+                for (int n = 0; n < BATCH; ++n) {
+                    if (inside >> n & 1) to[n * step] = values[n];
                 }
+                continue;
             }
 #pragma unroll
+            for (int n = 0; n < BATCH; ++n) values[n] = args.action != ASSIGN && inside >> n & 1 ? to[n * step] : T(0);
+#pragma unroll
             for (int n = 0; n < BATCH; ++n) {
-                if (outcomes[n] != SKIP) to[n * blockDim.x] = updated(args, old[n], values[n]);
+                const Outcome outcome = inside >> n & 1 ? check(args, indices[n], args.indexed_cols) : SKIP;
+                if (outcome != SKIP) to[n * step] = updated(args, values[n], outcome == TAKE ? from[indices[n]] : filler<T>(args));
             }
         }
+        start += BATCH * step;
+    } while (STAGED && start < args.cols);
+}
+
+// A thread takes one element: the sum of a range of columns, or one column of a short row.
+template <typename T>
+__device__ void gather_elements(const IndexedArgs& args) {
+    const auto [row, column] = args.packing.per_row.divide(thread_index());
+    if (row >= args.rows) return;
+    const int32_t* indices = static_cast<const int32_t*>(args.indices);
+    const T* source = args.source.row<T>(row);
+    T* target = args.target.row<T>(row) + column;
+    if (args.route == FROM_COLUMNS) {
+        const Outcome outcome = check(args, indices[column], args.indexed_cols);
+        if (outcome != SKIP) update(args, target, outcome == TAKE ? source[indices[column]] : filler<T>(args));
+        return;
     }
+    const int32_t first = indices[2 * column], end = indices[2 * column + 1];
+    if (check_range(args, first, end, args.indexed_cols) == SKIP) return;
+    double sum = 0;
+    for (int32_t from = first; from < end; ++from) sum += source[from];
+    update(args, target, T(sum));
 }
 
 // A thread takes one of `rows` cells. The vector's stride is the step between its elements.
@@ -259,10 +300,10 @@ __device__ void move_cells(const IndexedArgs& args) {
     }
 }
 
-KERNELS(move_rows, THREADS, IndexedArgs, move_rows<T, 2>(args))
-KERNELS(move_rows_u4, THREADS, IndexedArgs, move_rows<T, 4>(args)) //TUNE
-KERNELS(sum_row_ranges, THREADS, IndexedArgs, sum_row_ranges<T>(args))
-KERNELS(gather_columns, COLUMN_THREADS, IndexedArgs, gather_columns<T, false, false>(args))
-KERNELS(gather_staged_columns, COLUMN_THREADS, IndexedArgs, gather_columns<T, true, false>(args))
-KERNELS(sum_column_ranges, COLUMN_THREADS, IndexedArgs, gather_columns<T, false, true>(args))
-KERNELS(move_cells, THREADS, IndexedArgs, move_cells<T>(args))
+KERNELS(move_rows, (THREADS), IndexedArgs, move_rows<T, 2>(args))
+KERNELS(move_short_rows, (THREADS), IndexedArgs, move_short_rows<T>(args))
+KERNELS(sum_row_ranges, (THREADS), IndexedArgs, sum_row_ranges<T>(args))
+KERNELS(gather_columns, (COLUMN_THREADS), IndexedArgs, gather_columns<T, false>(args))
+KERNELS(gather_staged_columns, (COLUMN_THREADS, 2), IndexedArgs, gather_columns<T, true>(args))
+KERNELS(gather_elements, (THREADS), IndexedArgs, gather_elements<T>(args))
+KERNELS(move_cells, (THREADS), IndexedArgs, move_cells<T>(args))

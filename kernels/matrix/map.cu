@@ -15,19 +15,24 @@ struct MapArgs {
     double a, b;
     int64_t function;
     Packing packing;
+    // From one of a thread's packs to the next. One of the two is 0.
+    int64_t rows_apart, columns_apart;
 };
 
-// A thread takes PACKS packs of one row, evenly spread, and so finds its row only once.
+// A thread takes PACKS packs, evenly spread along a row or, if rows are short, down the matrix.
 template <typename T, int INPUTS, int PACKS>
 __device__ __forceinline__ void map(const MapArgs& args) {
     const auto [row, first_pack] = args.packing.per_row.divide(thread_index());
-    if (row >= args.rows) return;
+    if (row >= (args.rows_apart ? min(args.rows_apart, args.rows) : args.rows)) return;
     T* target = args.target.row<T>(row);
     const Spot spot = args.packing.spot(target, first_pack, true);
-    const int64_t distance = args.packing.per_row.value * LANES<T>;
     unsigned masks[PACKS] = {spot.mask};
 #pragma unroll
-    for (int p = 1; p < PACKS; ++p) masks[p] = args.packing.before_end<T>(spot.column + p * distance);
+    for (int p = 1; p < PACKS; ++p) {
+        masks[p] = args.columns_apart                     ? args.packing.before_end<T>(spot.column + p * args.columns_apart)
+                   : row + p * args.rows_apart < args.rows ? spot.mask
+                                                           : 0;
+    }
 
     // Unused lanes hold 1, which no formula is slow on. An absent last input is all zeros.
     Pack<T> values[PACKS][4] = {};
@@ -37,10 +42,9 @@ __device__ __forceinline__ void map(const MapArgs& args) {
         const T* start = input.rows.row<T>(row);
         if (i > 0 && i == INPUTS - 1 && !input.rows.start) continue;
         const T* address = start + (input.step ? spot.column : 0);
+        const int64_t distance = args.rows_apart * input.rows.stride + (input.step ? args.columns_apart : 0);
 #pragma unroll
-        for (int p = 0; p < PACKS; ++p) {
-            values[p][i] = load(address + (input.step ? p * distance : 0), masks[p], T(1), input.step != 0);
-        }
+        for (int p = 0; p < PACKS; ++p) values[p][i] = load(address + p * distance, masks[p], T(1), input.step != 0);
     }
 
     const T a = T(args.a), b = T(args.b);
@@ -60,19 +64,13 @@ __device__ __forceinline__ void map(const MapArgs& args) {
         FUNCTIONS(APPLY)
     }
 
+    const int64_t distance = args.rows_apart * args.target.stride + args.columns_apart;
 #pragma unroll
     for (int p = 0; p < PACKS; ++p) store(target + spot.column + p * distance, masks[p], values[p][0]);
 }
 
-KERNELS(map_1, THREADS, MapArgs, map<T, 1, 2>(args))
-KERNELS(map_2, THREADS, MapArgs, map<T, 2, 2>(args))
-KERNELS(map_3, THREADS, MapArgs, map<T, 3, 2>(args))
-KERNELS(map_4, THREADS, MapArgs, map<T, 4, 2>(args))
-KERNELS(map_1_u1, THREADS, MapArgs, map<T, 1, 1>(args)) //TUNE
-KERNELS(map_2_u1, THREADS, MapArgs, map<T, 2, 1>(args)) //TUNE
-KERNELS(map_3_u1, THREADS, MapArgs, map<T, 3, 1>(args)) //TUNE
-KERNELS(map_4_u1, THREADS, MapArgs, map<T, 4, 1>(args)) //TUNE
-KERNELS(map_1_u4, THREADS, MapArgs, map<T, 1, 4>(args)) //TUNE
-KERNELS(map_2_u4, THREADS, MapArgs, map<T, 2, 4>(args)) //TUNE
-KERNELS(map_3_u4, THREADS, MapArgs, map<T, 3, 4>(args)) //TUNE
-KERNELS(map_4_u4, THREADS, MapArgs, map<T, 4, 4>(args)) //TUNE
+KERNELS(map_1, (THREADS), MapArgs, map<T, 1, 2>(args))
+KERNELS(map_1_long, (THREADS), MapArgs, map<T, 1, 4>(args))
+KERNELS(map_2, (THREADS), MapArgs, map<T, 2, 2>(args))
+KERNELS(map_3, (THREADS), MapArgs, map<T, 3, 2>(args))
+KERNELS(map_4, (THREADS), MapArgs, map<T, 4, 2>(args))

@@ -118,7 +118,6 @@ __device__ inline uint64_t thread_index() { return uint64_t(blockIdx.x) * THREAD
 // runs, which hides most of the gap between short ones.
 __device__ inline void await_predecessor() {
 #if __CUDA_ARCH__ >= 900
-    asm volatile("griddepcontrol.launch_dependents;");
     asm volatile("griddepcontrol.wait;" ::: "memory");
 #endif
 }
@@ -149,19 +148,22 @@ __device__ Value merge_across(Value value, Merge merge) {
     if (threadIdx.x % 32 == 0) ours[threadIdx.x / 32] = value;
     __syncthreads();
     value = ours[0];
-#pragma unroll 1
+#pragma unroll 4
     for (int warp = 1; warp < warps; ++warp) value = merge(value, ours[warp]);
     return value;
 }
 
+#define LAUNCH_BOUNDS(...) __launch_bounds__(__VA_ARGS__)
+
 // Defines the kernels `name_f32` and `name_f64`, whose body sees their element type as T.
-#define KERNELS(name, threads, Args, ...)                                                               \
-    extern "C" __global__ void __launch_bounds__(threads) name##_f32(const __grid_constant__ Args args) { \
+// `bounds` is the argument list of __launch_bounds__.
+#define KERNELS(name, bounds, Args, ...)                                                                \
+    extern "C" __global__ void LAUNCH_BOUNDS bounds      name##_f32(const __grid_constant__ Args args) { \
         using T = float;                                                                                \
         await_predecessor();                                                                            \
         __VA_ARGS__;                                                                                    \
     }                                                                                                   \
-    extern "C" __global__ void __launch_bounds__(threads) name##_f64(const __grid_constant__ Args args) { \
+    extern "C" __global__ void LAUNCH_BOUNDS bounds      name##_f64(const __grid_constant__ Args args) { \
         using T = double;                                                                               \
         await_predecessor();                                                                            \
         __VA_ARGS__;                                                                                    \

@@ -52,4 +52,4 @@ __device__ void draw(const RandomArgs& args) {
     store(target + spot.column, spot.mask, values);
 }
 
-KERNELS(draw, THREADS, RandomArgs, draw<T>(args))
+KERNELS(draw, (THREADS), RandomArgs, draw<T>(args))

@@ -1,4 +1,4 @@
-// Reductions of each row, each column or everything. No atomics, so every run gives the same bits.
+// Reductions of each row or column. No atomics, so every run gives the same bits.
 #include "packs.cuh"
 
 // The numbers of `Reduction` in reduce/mod.rs.
@@ -32,6 +32,8 @@ struct ReduceArgs {
     Divisor parts;
     int64_t part_length;
     int32_t* peak_columns;
+    // Whether a block of reduce_columns merges its columns into one result.
+    int64_t merges_columns;
 };
 
 // A fold says what a lane outside the matrix holds, and how to add an element and merge totals.
@@ -43,7 +45,7 @@ struct Sum {
 
     __device__ T filler() const { return 0; }
     __device__ Total empty() const { return 0; }
-    __device__ Total add(Total total, T x, T y, int64_t) const {
+    __device__ Total add(Total total, T x, T y, int) const {
         if constexpr (PAIRED) return fma(double(x), double(y), total);
         const double term = reduction == SUM ? x : fabs(x);
         return fma(term, reduction == SUM_OF_SQUARES ? term : 1.0, total);
@@ -51,6 +53,18 @@ struct Sum {
     __device__ Total operator()(Total left, Total right) const { return left + right; }
     __device__ void finish(const ReduceArgs& args, int64_t index, Total total) const { args.output.put(index, total); }
 };
+
+// NaN if either is.
+template <typename T>
+__device__ T greater(T left, T right) {
+#if __CUDA_ARCH__ >= 800
+    if constexpr (sizeof(T) == 4) {
+        asm("max.NaN.f32 %0, %0, %1;" : "+f"(left) : "f"(right));
+        return left;
+    }
+#endif
+    return left > right || left != left ? left : right;
+}
 
 // The minimum is the negated maximum of the negated elements.
 template <typename T>
@@ -62,8 +76,8 @@ struct Extreme {
     __device__ T sign() const { return reduction == MAX ? 1 : -1; }
     __device__ T filler() const { return -sign() * T(INFINITY); }
     __device__ Total empty() const { return -T(INFINITY); }
-    __device__ Total add(Total total, T x, T, int64_t) const { return (*this)(total, sign() * x); }
-    __device__ Total operator()(Total left, Total right) const { return left > right || left != left ? left : right; }
+    __device__ Total add(Total total, T x, T, int) const { return (*this)(total, sign() * x); }
+    __device__ Total operator()(Total left, Total right) const { return greater(left, right); }
     __device__ void finish(const ReduceArgs& args, int64_t index, Total total) const {
         args.output.put(index, sign() * total);
     }
@@ -82,8 +96,8 @@ struct Peak {
     __device__ T filler() const { return T(NAN); }
     __device__ Total empty() const { return {T(NAN), -1}; }
     // A thread meets its columns in rising order.
-    __device__ Total add(Total total, T x, T, int64_t column) const {
-        return x == x && !(x <= total.value) ? Total{x, int32_t(column)} : total;
+    __device__ Total add(Total total, T x, T, int column) const {
+        return x == x && !(x <= total.value) ? Total{x, column} : total;
     }
     __device__ Total operator()(Total left, Total right) const {
         const bool left_wins = right.column < 0 || left.value > right.value ||
@@ -98,67 +112,83 @@ struct Peak {
     }
 };
 
-// A pack of x, and of y if the fold has two inputs.
-template <typename T, typename Fold>
-struct Terms {
-    Pack<T> x, y;
-    int64_t column;
-
-    __device__ __forceinline__ void fetch(const ReduceArgs& args, Fold fold, int64_t row, Spot spot) {
-        column = spot.column;
-        x = load(args.x.row<T>(row) + column, spot.mask, fold.filler());
-        if constexpr (Fold::paired) y = load(args.y.row<T>(row) + column, spot.mask);
-    }
-
-    __device__ __forceinline__ void add_lane(Fold fold, typename Fold::Total& total, int lane) const {
-        total = fold.add(total, x.lane[lane], Fold::paired ? y.lane[lane] : T(0), column + lane);
-    }
-};
-
-// Loads that a thread has in flight.
+// Packs that a thread loads at once.
 constexpr int BATCH = 4;
 
-// Folds the packs first, first + step ... below `end`. `locate` gives each one's row and pack.
-template <typename T, typename Fold, typename Locate>
-__device__ __forceinline__ auto fold_packs(const ReduceArgs& args, Fold fold, int64_t first, int64_t end, int step,
-                                           Locate locate) {
-    auto total = fold.empty();
-#pragma unroll 1
-    for (int64_t index = first; index < end; index += BATCH * step) {
-        Terms<T, Fold> terms[BATCH];
+// BATCH packs of x, and of y if the fold has two inputs.
+template <typename T, typename Fold>
+struct Batch {
+    Pack<T> x[BATCH], y[BATCH];
+
+    // `mask_of` is asked only if the packs are not all `inside` the matrix and aligned.
+    template <typename MaskOf>
+    __device__ __forceinline__ Batch(Fold fold, const T* xs, int64_t x_step, const T* ys, int64_t y_step, bool inside,
+                                     MaskOf mask_of) {
+        const auto low_bits = [](const T* start, int64_t step) { return reinterpret_cast<uintptr_t>(start) | step * sizeof(T); };
+        if (inside && unsigned(low_bits(xs, x_step) | (Fold::paired ? low_bits(ys, y_step) : 0)) % 16 == 0) {
 #pragma unroll
-        for (int n = 0; n < BATCH; ++n) {
-            const auto [row, pack] = locate(index + n * step);
-            terms[n].fetch(args, fold, row, args.packing.spot(args.x.row<T>(row), pack, index + n * step < end));
+            for (int n = 0; n < BATCH; ++n) {
+                x[n] = *reinterpret_cast<const Pack<T>*>(xs + n * x_step);
+                if constexpr (Fold::paired) y[n] = *reinterpret_cast<const Pack<T>*>(ys + n * y_step);
+            }
+            return;
         }
 #pragma unroll
-        for (int n = 0; n < BATCH * LANES<T>; ++n) terms[n / LANES<T>].add_lane(fold, total, n % LANES<T>);
+        for (int n = 0; n < BATCH; ++n) {
+            x[n] = load(xs + n * x_step, mask_of(n), fold.filler());
+            if constexpr (Fold::paired) y[n] = load(ys + n * y_step, mask_of(n));
+        }
     }
-    return merge_across(total, fold);
-}
+
+    __device__ __forceinline__ void add(Fold fold, typename Fold::Total& total, int n, int lane, int column) const {
+        total = fold.add(total, x[n].lane[lane], Fold::paired ? y[n].lane[lane] : T(0), column);
+    }
+};
 
 // The threads that share threadIdx.y take one part of one row.
 template <typename T, typename Fold>
 __device__ void reduce_rows(const ReduceArgs& args) {
     const Fold fold{int(args.reduction)};
     const int64_t result = int64_t(blockIdx.x) * blockDim.y + threadIdx.y;
-    const Divisor::Result place = args.parts.divide(result);
-    const int64_t row = place.quotient, first = place.remainder * args.part_length;
-    const int64_t end = row < args.rows ? min(first + args.part_length, int64_t(args.packing.per_row.value)) : 0;
-    const auto total = fold_packs<T>(args, fold, first + threadIdx.x, end, blockDim.x,
-                                     [=](int64_t pack) { return Divisor::Result{row, pack}; });
+    const auto [row, part] = args.parts.divide(result);
+    const T *x = args.x.row<T>(row), *y = args.y.row<T>(row);
+    const int64_t start = args.packing.spot(x, part * args.part_length, true).column;
+    // From here on, columns count from the start of the part, which keeps them in 32 bits.
+    const int first = start < 0 ? -start : 0, step = blockDim.x * LANES<T>;
+    const int end = row < args.rows ? int(max(int64_t(0), min(args.part_length * LANES<T>, args.cols - start))) : 0;
+    auto total = fold.empty();
+#pragma unroll 1
+    for (int column = threadIdx.x * LANES<T>; column < end; column += BATCH * step) {
+        const bool inside = column >= first && column + (BATCH - 1) * step + LANES<T> <= end;
+        const Batch<T, Fold> batch(fold, x + start + column, step, y + start + column, step, inside, [&](int n) {
+            const int at = column + n * step;
+            return ((1u << max(0, min(end - at, LANES<T>))) - 1) & (~0u << max(0, first - at));
+        });
+#pragma unroll
+        for (int n = 0; n < BATCH * LANES<T>; ++n) {
+            batch.add(fold, total, n / LANES<T>, n % LANES<T>, int(start) + column + n / LANES<T> * step + n % LANES<T>);
+        }
+    }
+    total = merge_across(total, fold);
     if (threadIdx.x == 0 && row < args.rows) fold.finish(args, result, total);
 }
 
-// A block takes one part of all the matrix's packs.
+// A thread takes one row of a few elements.
 template <typename T, typename Fold>
-__device__ void reduce_all(const ReduceArgs& args) {
+__device__ void reduce_short_rows(const ReduceArgs& args) {
     const Fold fold{int(args.reduction)};
-    const int64_t first = blockIdx.x * args.part_length;
-    const int64_t end = min(first + args.part_length, int64_t(args.rows * args.packing.per_row.value));
-    const auto total = fold_packs<T>(args, fold, first + threadIdx.x, end, THREADS,
-                                     [&](int64_t index) { return args.packing.per_row.divide(index); });
-    if (threadIdx.x == 0) fold.finish(args, blockIdx.x, total);
+    const int64_t row = thread_index();
+    if (row >= args.rows) return;
+    const T *x = args.x.row<T>(row), *y = args.y.row<T>(row);
+    auto total = fold.empty();
+#pragma unroll 1
+    for (int column = 0; column < int(args.cols); column += LANES<T>) {
+        const unsigned mask = args.packing.before_end<T>(column);
+        const Pack<T> xs = load(x + column, mask, fold.filler()), ys = load(y + column, Fold::paired ? mask : 0);
+#pragma unroll
+        for (int i = 0; i < LANES<T>; ++i) total = fold.add(total, xs.lane[i], ys.lane[i], column + i);
+    }
+    fold.finish(args, row, total);
 }
 
 // A block takes blockDim.x packs of the rows in part blockIdx.y.
@@ -172,20 +202,31 @@ __device__ void reduce_columns(const ReduceArgs& args) {
 #pragma unroll
     for (Total& total : totals) total = fold.empty();
 #pragma unroll 1
-    for (int64_t batch = first + threadIdx.y; batch < end; batch += BATCH * blockDim.y) {
-        Terms<T, Fold> terms[BATCH];
+    for (int64_t row = first + threadIdx.y; row < end; row += BATCH * blockDim.y) {
+        const bool inside = spot.mask == (1u << LANES<T>) - 1 && row + (BATCH - 1) * blockDim.y < end;
+        const Batch<T, Fold> batch(fold, args.x.row<T>(row) + spot.column, blockDim.y * args.x.stride,
+                                   args.y.row<T>(row) + spot.column, blockDim.y * args.y.stride, inside,
+                                   [&](int n) { return row + n * blockDim.y < end ? spot.mask : 0; });
 #pragma unroll
-        for (int n = 0; n < BATCH; ++n) {
-            const int64_t row = batch + n * blockDim.y;
-            terms[n].fetch(args, fold, row, {spot.column, row < end ? spot.mask : 0});
-        }
+        for (int n = 0; n < BATCH * LANES<T>; ++n) batch.add(fold, totals[n % LANES<T>], n / LANES<T>, n % LANES<T>, 0);
+    }
+
+    __shared__ Total shared[THREADS * LANES<T>];
+    const int thread = threadIdx.y * blockDim.x + threadIdx.x, period = max(blockDim.x, 32);
+    if (args.merges_columns) {
+        Total total = totals[0];
 #pragma unroll
-        for (int n = 0; n < BATCH * LANES<T>; ++n) terms[n / LANES<T>].add_lane(fold, totals[n % LANES<T>], n % LANES<T>);
+        for (int i = 1; i < LANES<T>; ++i) total = fold(total, totals[i]);
+#pragma unroll
+        for (int distance = 1; distance < 32; distance *= 2) total = fold(total, exchange(total, distance));
+        shared[thread] = total;
+        __syncthreads();
+        if (thread > 0) return;
+        for (int other = 32; other < THREADS; other += 32) total = fold(total, shared[other]);
+        return fold.finish(args, int64_t(blockIdx.y) * gridDim.x + blockIdx.x, total);
     }
 
     // Threads of one warp that share a pack merge by shuffles, and the rest through shared memory.
-    __shared__ Total shared[THREADS * LANES<T>];
-    const int thread = threadIdx.y * blockDim.x + threadIdx.x, period = max(blockDim.x, 32);
 #pragma unroll
     for (int i = 0; i < LANES<T>; ++i) {
         for (int distance = blockDim.x; distance < 32; distance *= 2) totals[i] = fold(totals[i], exchange(totals[i], distance));
@@ -203,11 +244,12 @@ __device__ void reduce_columns(const ReduceArgs& args) {
 }
 
 #define EACH_FOLD(name)                                                    \
-    KERNELS(name##_sum, THREADS, ReduceArgs, name<T, Sum<T, false>>(args)) \
-    KERNELS(name##_dot, THREADS, ReduceArgs, name<T, Sum<T, true>>(args))  \
-    KERNELS(name##_extreme, THREADS, ReduceArgs, name<T, Extreme<T>>(args))
+    KERNELS(name##_sum, (THREADS), ReduceArgs, name<T, Sum<T, false>>(args)) \
+    KERNELS(name##_dot, (THREADS), ReduceArgs, name<T, Sum<T, true>>(args))  \
+    KERNELS(name##_extreme, (THREADS), ReduceArgs, name<T, Extreme<T>>(args))
 
 EACH_FOLD(reduce_rows)
 EACH_FOLD(reduce_columns)
-EACH_FOLD(reduce_all)
-KERNELS(reduce_rows_peak, THREADS, ReduceArgs, reduce_rows<T, Peak<T>>(args))
+EACH_FOLD(reduce_short_rows)
+KERNELS(reduce_short_rows_peak, (THREADS), ReduceArgs, reduce_short_rows<T, Peak<T>>(args))
+KERNELS(reduce_rows_peak, (THREADS), ReduceArgs, reduce_rows<T, Peak<T>>(args))

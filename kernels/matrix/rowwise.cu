@@ -75,12 +75,9 @@ __device__ __forceinline__ void rowwise(const RowArgs& args) {
         if constexpr (paired) ys[p] = load(args.y.row<T>(row) + column + p * step, mask);
     }
     // Few long rows fit a multiprocessor, so the bus would idle while they are worked on.
-    if (args.rows_ahead && row + args.rows_ahead < args.rows) {
+    if (!paired && args.rows_ahead && row + args.rows_ahead < args.rows) {
         const int64_t ahead = threadIdx.x * (128 / sizeof(T));
-        if (ahead < args.cols) {
-            asm volatile("prefetch.global.L2 [%0];" ::"l"(args.x.row<T>(row + args.rows_ahead) + ahead));
-            if constexpr (paired) asm volatile("prefetch.global.L2 [%0];" ::"l"(args.y.row<T>(row + args.rows_ahead) + ahead));
-        }
+        if (ahead < args.cols) asm volatile("prefetch.global.L2 [%0];" ::"l"(args.x.row<T>(row + args.rows_ahead) + ahead));
     }
 
     Totals<T>* stored = static_cast<Totals<T>*>(args.totals);
@@ -145,14 +142,15 @@ __device__ void merge_parts(const RowArgs& args) {
     if (threadIdx.x == 0) parts[0] = {exponential ? maximum : T(first), T(second)};
 }
 
-#define BOTH_LENGTHS(name, function)                                           \
-    KERNELS(name##_short, MOST_THREADS, RowArgs, rowwise<T, function, 2>(args)) \
-    KERNELS(name##_long, MOST_THREADS, RowArgs, rowwise<T, function, 8>(args))
+// With one input, two blocks must fit a multiprocessor, so that one loads while the other computes.
+#define BOTH_LENGTHS(name, function, blocks)                                    \
+    KERNELS(name##_short, (MOST_THREADS), RowArgs, rowwise<T, function, 2>(args)) \
+    KERNELS(name##_long, (MOST_THREADS, blocks), RowArgs, rowwise<T, function, 8>(args))
 
-BOTH_LENGTHS(softmax, SOFTMAX)
-BOTH_LENGTHS(log_softmax, LOG_SOFTMAX)
-BOTH_LENGTHS(normalize, NORMALIZE)
-BOTH_LENGTHS(softmax_gradient, SOFTMAX_GRADIENT)
-BOTH_LENGTHS(log_softmax_gradient, LOG_SOFTMAX_GRADIENT)
-BOTH_LENGTHS(normalize_gradient, NORMALIZE_GRADIENT)
-KERNELS(merge_parts, THREADS, RowArgs, merge_parts<T>(args))
+BOTH_LENGTHS(softmax, SOFTMAX, 2)
+BOTH_LENGTHS(log_softmax, LOG_SOFTMAX, 2)
+BOTH_LENGTHS(normalize, NORMALIZE, 2)
+BOTH_LENGTHS(softmax_gradient, SOFTMAX_GRADIENT, 1)
+BOTH_LENGTHS(log_softmax_gradient, LOG_SOFTMAX_GRADIENT, 1)
+BOTH_LENGTHS(normalize_gradient, NORMALIZE_GRADIENT, 1)
+KERNELS(merge_parts, (THREADS), RowArgs, merge_parts<T>(args))

@@ -13,7 +13,6 @@ struct TransposeArgs {
     // Tiles start this far before the matrix, so that both sides move in whole sectors.
     int64_t row_lead, column_lead;
     Divisor tiles_across;
-    int64_t swap; //TUNE
 };
 
 // A block takes a tile of HEIGHT x WIDTH elements of the target. WHOLE tiles need no tests.
@@ -66,8 +65,7 @@ __device__ __forceinline__ void transpose_tile(const TransposeArgs& args, T (*ti
 template <typename T, int HEIGHT, int WIDTH>
 __device__ __forceinline__ void transpose(const TransposeArgs& args) {
     __shared__ T tile[WIDTH][HEIGHT + 1];
-    auto [down, across] = args.tiles_across.divide(blockIdx.x);
-    if (args.swap) { const int64_t t = down; down = across; across = t; } //TUNE
+    const auto [down, across] = args.tiles_across.divide(blockIdx.x);
     const int64_t top = down * HEIGHT - args.row_lead, left = across * WIDTH - args.column_lead;
     const bool whole = top >= 0 && left >= 0 && top + HEIGHT <= args.rows && left + WIDTH <= args.cols;
     if (HEIGHT == WIDTH && whole && args.region == EVERYTHING) {
@@ -77,7 +75,24 @@ __device__ __forceinline__ void transpose(const TransposeArgs& args) {
     }
 }
 
-KERNELS(transpose_small, THREADS, TransposeArgs, transpose<T, 32, 32>(args))
-KERNELS(transpose_large, THREADS, TransposeArgs, transpose<T, 64, 64>(args))
-KERNELS(transpose_tall, THREADS, TransposeArgs, transpose<T, 256, 8>(args))
-KERNELS(transpose_wide, THREADS, TransposeArgs, transpose<T, 8, 256>(args))
+// A thread takes one column of a target that has only a few rows.
+template <typename T>
+__device__ void transpose_flat(const TransposeArgs& args) {
+    const int64_t column = thread_index();
+    if (column >= args.cols) return;
+    const T alpha = T(args.alpha), beta = T(args.beta);
+    for (int first = 0; first < int(args.rows); first += LANES<T>) {
+        const int count = min(int(args.rows) - first, LANES<T>);
+        const Pack<T> values = load(args.source.row<T>(column) + first, (1u << count) - 1);
+#pragma unroll
+        for (int i = 0; i < LANES<T>; ++i) {
+            T* target = args.target.row<T>(first + i) + column;
+            if (i < count) *target = beta == 0 ? alpha * values.lane[i] : fma(alpha, values.lane[i], beta * *target);
+        }
+    }
+}
+
+KERNELS(transpose_small, (THREADS), TransposeArgs, transpose<T, 32, 32>(args))
+KERNELS(transpose_large, (THREADS), TransposeArgs, transpose<T, 64, 64>(args))
+KERNELS(transpose_tall, (THREADS), TransposeArgs, transpose<T, 256, 8>(args))
+KERNELS(transpose_flat, (THREADS), TransposeArgs, transpose_flat<T>(args))

@@ -68,6 +68,11 @@ impl Packing {
         Self { per_row: Divisor::new(cols.div_ceil(kind.lanes())), cols, lead_mask: 0 }
     }
 
+    /// Single elements rather than packs.
+    pub(crate) fn elements(cols: usize) -> Self {
+        Self { per_row: Divisor::new(cols), cols, lead_mask: 0 }
+    }
+
     /// The same for threads that take `packs` each.
     pub(crate) fn shared_out(self, packs: usize) -> Self {
         let threads = self.per_row.value.div_ceil(packs);
@@ -103,17 +108,6 @@ pub(crate) fn multiprocessors(stream: &Stream) -> usize {
     stream.device().gpu_info().map_or(1, |gpu| gpu.multiprocessors as usize)
 }
 
-pub(crate) fn tune(name: &'static str, default: usize) -> usize {
-    //TUNE
-    static ALL: std::sync::OnceLock<Vec<(String, usize)>> = std::sync::OnceLock::new(); //TUNE
-    let all = ALL.get_or_init(|| {
-        std::env::vars()
-            .filter_map(|(k, v)| Some((k.strip_prefix("T_")?.to_owned(), v.parse().ok()?)))
-            .collect()
-    }); //TUNE
-    all.iter().find(|(k, _)| k == name).map_or(default, |(_, v)| *v) //TUNE
-} //TUNE
-
 /// # Safety
 /// As for [`Stream::launch`].
 pub(crate) unsafe fn launch<Args>(
@@ -132,13 +126,7 @@ pub(crate) unsafe fn launch<Args>(
         kernel.allow_shared_bytes(gpu.map_or(0, |gpu| gpu.shared_bytes_per_block))?;
     }
     let [grid, block] = [blocks, threads].map(|[x, y]| [x as u32, y as u32, 1]);
+    let launch = Launch { grid, block, shared_bytes, start_early: true };
     // SAFETY: the caller's promise; every matrix kernel starts by awaiting its predecessor.
-    unsafe {
-        stream.launch(
-            name,
-            kernel,
-            Launch { grid, block, shared_bytes, start_early: tune("EARLY", 1) == 1 },
-            args,
-        )
-    }
+    unsafe { stream.launch(name, kernel, launch, args) }
 }

@@ -53,7 +53,6 @@ struct Args {
     row_lead: usize,
     column_lead: usize,
     tiles_across: Divisor,
-    swap: usize, //TUNE
 }
 
 /// Blends the transpose of `source` into `target`.
@@ -112,11 +111,12 @@ impl Job {
     }
 
     fn run_on_gpu(self, stream: &Stream, kind: Kind) -> Result<()> {
-        let is_small =
-            self.rows * self.cols < gpu::tune("TSMALL", 4) * 64 * 64 * multiprocessors(stream);
+        let is_small = self.rows * self.cols < 4 * 64 * 64 * multiprocessors(stream);
         let (kernels, height, width) = match (self.rows, self.cols) {
+            (..=16, 256..) if self.region == Region::Everything => {
+                (typed!("transpose_flat"), 16, gpu::THREADS)
+            }
             (_, ..=16) => (typed!("transpose_tall"), 256, 8),
-            (..=16, _) => (typed!("transpose_wide"), 8, 256),
             (rows, cols) if is_small || rows.min(cols) <= 32 => (typed!("transpose_small"), 32, 32),
             _ => (typed!("transpose_large"), 64, 64),
         };
@@ -125,14 +125,7 @@ impl Job {
         let (row_lead, column_lead) = (lead(self.source, self.rows), lead(self.target, self.cols));
         let (down, across) =
             ((self.rows + row_lead).div_ceil(height), (self.cols + column_lead).div_ceil(width));
-        let swap = gpu::tune("SWAP", 0); //TUNE
-        let args = Args {
-            job: self,
-            row_lead,
-            column_lead,
-            tiles_across: Divisor::new(if swap == 1 { down } else { across }),
-            swap,
-        };
+        let args = Args { job: self, row_lead, column_lead, tiles_across: Divisor::new(across) };
         let (kernel, grid) = ((&KERNELS, kind.pick(kernels)), Grid::of_blocks(down * across));
         // SAFETY: the operands were checked; a triangle is read only where it is not written.
         unsafe { gpu::launch(stream, "transpose", kernel, grid, &args) }

@@ -54,18 +54,13 @@ void launch_nothing_and_wait() {
 }
 
 // Seconds per call, over calls made back to back and a final wait.
-double per_call(const Call& call, int calls, int samples) {
+double sample(const Call& call, int calls) {
     const keel::Stream stream = keel::Stream::current();
-    std::vector<double> times;
-    call();
-    for (int sample = 0; sample < samples; ++sample) {
-        stream.synchronize();
-        const double start = now();
-        for (int n = 0; n < calls; ++n) call();
-        stream.synchronize();
-        times.push_back((now() - start) / calls);
-    }
-    return median(times);
+    stream.synchronize();
+    const double start = now();
+    for (int n = 0; n < calls; ++n) call();
+    stream.synchronize();
+    return (now() - start) / calls;
 }
 
 template <typename T>
@@ -107,6 +102,8 @@ void run_case(const std::string& mode, const char* name, std::size_t rows, std::
     const View source = input(31, 17), y = input(7, 101), z = input(211, 3), t = matrix(rows, cols);
     const View turned = matrix(cols, rows), row = vector(cols, 5), column = keel::as_column(vector(rows, 11));
     const View per_column = vector(cols, 1), per_row = keel::as_column(vector(rows, 1));
+    const View ones = vector(cols, 1);
+    keel::fill(ones, 1);
     // On the CPU, the first input is the target.
     const View x = mode == "cpu" ? t : source;
     keel::Buffer<int> row_order = permutation(rows), column_order = permutation(cols), peaks(1, rows);
@@ -114,33 +111,28 @@ void run_case(const std::string& mode, const char* name, std::size_t rows, std::
     const keel_indices by_column = keel::indices(KEEL_SELECT_COLUMNS, column_order.view());
 
     const std::size_t bytes = rows * cols * sizeof(T);
-    const int calls = mode == "small" ? 500 : 6, samples = mode == "small" ? 7 : 5;
-    double copy_seconds = 0, returned = 0;
-    if (mode == "large") {
-        keel::Buffer<char> to(1, bytes);
-        const auto copy = driver<void*, const void*, std::size_t, void*>("cuMemcpyDtoDAsync_v2");
-        copy_seconds = per_call([&] { expect_success(copy(to.view().data(), source.data() - first, bytes, nullptr)); }, calls, 9);
-    }
+    keel::Buffer<char> spare(1, mode == "large" ? bytes : 0);
+    const Call copy = [&, to = spare.view().data()] {
+        static const auto call = driver<void*, const void*, std::size_t, void*>("cuMemcpyDtoDAsync_v2");
+        expect_success(call(to, source.data() - first, bytes, nullptr));
+    };
+    double returned = 0;
 
     // `passes` counts the matrices read and written. A null `result` stands for a returned value.
     const auto time = [&](const char* operation, int passes, const View* result, const Call& call) {
         keel::copy(t, source);
         call();
         const double checksum = result ? keel::reduce_to_host(KEEL_REDUCE_SUM_OF_ABS, *result) : returned;
-        double seconds = 0, floor = copy_seconds * passes / 2;
-        if (mode == "cpu") {
-            std::vector<double> times(bytes > 1 << 26 ? 3 : 101);
-            for (double& taken : times) {
-                keel::copy(t, source);
-                const double start = now();
-                call();
-                taken = now() - start;
-            }
-            seconds = median(times);
-        } else {
-            seconds = per_call(call, calls, samples);
-            if (mode == "small") floor = per_call(result ? launch_nothing : launch_nothing_and_wait, calls, samples);
+        // The two take turns, so that a slow spell of the host hits both alike.
+        std::vector<double> times, floors;
+        for (int n = mode == "large" ? 5 : mode == "small" ? 21 : bytes > 1 << 26 ? 3 : 101; n > 0; --n) {
+            if (mode == "cpu") keel::copy(t, source);
+            times.push_back(sample(call, mode == "large" ? 6 : mode == "small" ? 200 : 1));
+            floors.push_back(mode == "large"   ? sample(copy, 6) * passes / 2
+                             : mode == "small" ? sample(result ? launch_nothing : launch_nothing_and_wait, 200)
+                                               : 0);
         }
+        const double seconds = median(times), floor = median(floors);
         std::printf("%s %s %.5g %.5g %.9g\n", name, operation, seconds, floor, checksum);
     };
     const auto unary = [&](const char* operation, keel_function function, double a = 0, double b = 0) {
@@ -192,7 +184,7 @@ void run_case(const std::string& mode, const char* name, std::size_t rows, std::
     time("add_in_place", 3, &t, [&] { keel::map(t, KEEL_MAP_ADD_SCALED, {y, t}, 0.5, 1); });
     time("add_row", 2, &t, [&] { keel::map(t, KEEL_MAP_ADD_SCALED, {row, x}, 1, 1); });
     time("scale_rows", 2, &t, [&] { keel::map(t, KEEL_MAP_MULTIPLY, {x, column}); });
-    time("two_slopes", 2, &t, [&] { keel::map(t, KEEL_MAP_TWO_SLOPES, {x, x, row, row}); });
+    time("two_slopes", 2, &t, [&] { keel::map(t, KEEL_MAP_TWO_SLOPES, {x, x, ones, row}); });
 
     reduce("row_sums", KEEL_REDUCE_SUM, per_row);
     reduce("row_squares", KEEL_REDUCE_SUM_OF_SQUARES, per_row);

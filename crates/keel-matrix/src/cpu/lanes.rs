@@ -1,12 +1,16 @@
 //! Loops over a stretch of a row, written so that the compiler turns them into SIMD.
 //!
-//! They work on copies of a few elements at a time, so a target may be exactly an input.
+//! Results pass through a small array, so a target may be exactly an input.
 
 use std::array;
+use std::hint::black_box;
 
 use super::math::Float;
 
-const LANES: usize = 16;
+/// Elements in a block: enough to hide the latency of an addition.
+const LANES: usize = 64;
+/// Fewer elements than this are not worth setting a block up for.
+const FEW: usize = 16;
 
 /// Elements to read: consecutive ones, or one value over and over.
 #[derive(Clone, Copy)]
@@ -16,26 +20,35 @@ pub(crate) struct Run<T> {
 }
 
 /// The backing of a [`Run`] that repeats a value.
-pub(crate) type Repeated<T> = [T; 2 * LANES];
+#[derive(Clone, Copy)]
+pub(crate) struct Repeated<T>([T; LANES]);
 
-impl<T: Copy> Run<T> {
+impl<T: Float> Repeated<T> {
+    #[inline(always)]
+    pub(crate) fn new() -> Self {
+        Self([T::zero(); LANES])
+    }
+
+    /// The run is valid while this is left alone.
+    #[inline(always)]
+    pub(crate) fn run_of(&mut self, value: T) -> Run<T> {
+        self.0.fill(value);
+        Run { start: self.0.as_ptr(), step: 0 }
+    }
+}
+
+impl<T> Run<T> {
     #[inline(always)]
     pub(crate) fn new(start: *const T) -> Self {
         Self { start, step: 1 }
     }
+}
 
-    /// Valid while `backing` is left alone.
-    #[inline(always)]
-    pub(crate) fn repeating(value: T, backing: &mut Repeated<T>) -> Self {
-        backing.fill(value);
-        Self { start: backing.as_ptr(), step: 0 }
-    }
-
-    #[inline(always)]
-    unsafe fn read<const N: usize>(self, index: usize) -> [T; N] {
-        // SAFETY: the callers' promise that the run is long enough.
-        unsafe { self.start.add(index * self.step).cast::<[T; N]>().read() }
-    }
+/// Each input's element `lane` of the block that starts at `first`.
+#[inline(always)]
+unsafe fn at<T: Copy, const N: usize>(inputs: [Run<T>; N], first: usize, lane: usize) -> [T; N] {
+    // SAFETY: the callers' promise that the runs are long enough.
+    array::from_fn(|nth| unsafe { *inputs[nth].start.add(first * inputs[nth].step).add(lane) })
 }
 
 /// `target[i] = formula(inputs[i])` for `i` below `len`.
@@ -49,25 +62,27 @@ pub(crate) unsafe fn transform<T: Float, const N: usize>(
     len: usize,
     formula: impl Fn([T; N]) -> T,
 ) {
-    let mut index = 0;
+    let (whole, rest) = (len / LANES * LANES, len % LANES);
     // SAFETY: the caller's promise.
     unsafe {
-        while index + LANES <= len {
-            let mut blocks = [[T::zero(); LANES]; N];
-            for input in 0..N {
-                blocks[input] = inputs[input].read(index);
-            }
+        for first in (0..whole).step_by(LANES) {
             let mut results = [T::zero(); LANES];
-            for lane in 0..LANES {
-                results[lane] = formula(array::from_fn(|input| blocks[input][lane]));
+            for (lane, result) in results.iter_mut().enumerate() {
+                *result = formula(at(inputs, first, lane));
             }
-            target.add(index).cast::<[T; LANES]>().write(results);
-            index += LANES;
+            target.add(first).cast::<[T; LANES]>().write(results);
         }
-        while index < len {
-            *target.add(index) = formula(array::from_fn(|input| inputs[input].read::<1>(index)[0]));
-            index += 1;
+        if rest < FEW {
+            for lane in 0..rest {
+                *target.add(whole + lane) = formula(at(inputs, whole, lane));
+            }
+            return;
         }
+        let mut results = [T::zero(); LANES];
+        for (lane, result) in results[..rest].iter_mut().enumerate() {
+            *result = formula(at(inputs, whole, lane));
+        }
+        target.add(whole).copy_from_nonoverlapping(results.as_ptr(), rest);
     }
 }
 
@@ -76,44 +91,56 @@ pub(crate) unsafe fn transform<T: Float, const N: usize>(
 /// # Safety
 /// The inputs hold `len` elements.
 #[inline(always)]
-pub(crate) unsafe fn fold<T: Float, Total: Copy, const N: usize>(
+pub(crate) unsafe fn fold<T: Float, const N: usize>(
     inputs: [Run<T>; N],
     len: usize,
-    empty: Total,
-    term: impl Fn([T; N]) -> Total,
-    merge: impl Fn(Total, Total) -> Total,
-) -> Total {
-    // Enough independent totals to hide the latency of an addition.
-    const WIDTH: usize = 2 * LANES;
-    let (mut total, mut index) = (empty, 0);
+    empty: f64,
+    term: impl Fn([T; N]) -> f64,
+    merge: impl Fn(f64, f64) -> f64,
+) -> f64 {
     // SAFETY: the caller's promise.
     unsafe {
-        if len >= WIDTH {
-            let mut totals = [empty; WIDTH];
-            while index + WIDTH <= len {
-                let mut blocks = [[T::zero(); WIDTH]; N];
-                for input in 0..N {
-                    blocks[input] = inputs[input].read(index);
-                }
-                for lane in 0..WIDTH {
-                    let values = array::from_fn(|input| blocks[input][lane]);
-                    totals[lane] = merge(totals[lane], term(values));
-                }
-                index += WIDTH;
+        if len < 2 * FEW {
+            let mut total = empty;
+            for lane in 0..len {
+                total = merge(total, term(at(inputs, 0, lane)));
             }
-            // Seeing the merges below, the compiler would keep the totals in narrow vectors.
-            let mut totals = std::hint::black_box(totals);
-            for half in [16, 8, 4, 2, 1] {
-                for lane in 0..half {
-                    totals[lane] = merge(totals[lane], totals[lane + half]);
-                }
+            return total;
+        }
+        let (mut totals, whole) = ([empty; LANES], len / LANES * LANES);
+        for first in (0..whole).step_by(LANES) {
+            for (lane, total) in totals.iter_mut().enumerate() {
+                *total = merge(*total, term(at(inputs, first, lane)));
             }
-            total = totals[0];
         }
-        while index < len {
-            total = merge(total, term(array::from_fn(|input| inputs[input].read::<1>(index)[0])));
-            index += 1;
+        // Seeing the merges across lanes, the compiler would keep the totals in narrow vectors.
+        let mut totals = black_box(totals);
+        for (lane, total) in totals[..len - whole].iter_mut().enumerate() {
+            *total = merge(*total, term(at(inputs, whole, lane)));
         }
+        halve::<32>(&mut totals, &merge);
+        halve::<16>(&mut totals, &merge);
+        halve::<8>(black_box(&mut totals), &merge);
+        halve::<4>(black_box(&mut totals), &merge);
+        merge(merge(totals[0], totals[2]), merge(totals[1], totals[3]))
     }
-    total
+}
+
+/// The greatest element, NaN aside; -infinity if there is none.
+///
+/// # Safety
+/// The input holds `len` elements.
+#[inline(always)]
+pub(crate) unsafe fn peak<T: Float>(input: Run<T>, len: usize) -> T {
+    let greater = |best, x| if x > best { x } else { best };
+    // SAFETY: the caller's promise.
+    T::narrow(unsafe { fold([input], len, f64::NEG_INFINITY, |[x]| x.widen(), greater) })
+}
+
+/// Merges the second `HALF` totals into the first.
+#[inline(always)]
+fn halve<const HALF: usize>(totals: &mut [f64], merge: &impl Fn(f64, f64) -> f64) {
+    for lane in 0..HALF {
+        totals[lane] = merge(totals[lane], totals[lane + HALF]);
+    }
 }

@@ -4,9 +4,9 @@
 use crate::Real;
 
 /// The arithmetic of `f32` and `f64`.
-pub(crate) trait Float: Real + num_traits::Float + Default {
-    /// Terms of Taylor's series that `exp` and `ln` need at this precision.
-    const TERMS: (usize, usize);
+pub(crate) trait Float: Real + num_traits::Float {
+    /// Terms of Taylor's series that `exp`, `ln` and `softplus` need at this precision.
+    const TERMS: (usize, usize, usize);
     /// Beyond this, `exp` is 0 or infinite.
     const EXP_RANGE: f64;
     /// Adding it rounds to a whole number, which the low bits then hold.
@@ -24,7 +24,7 @@ pub(crate) trait Float: Real + num_traits::Float + Default {
 macro_rules! float {
     ($type:ident, $bits:ty, $signed:ty, $terms:expr, $range:literal) => {
         impl Float for $type {
-            const TERMS: (usize, usize) = $terms;
+            const TERMS: (usize, usize, usize) = $terms;
             const EXP_RANGE: f64 = $range;
             const ROUNDER: f64 = (3u64 << ($type::MANTISSA_DIGITS - 2)) as f64;
 
@@ -56,8 +56,8 @@ macro_rules! float {
     };
 }
 
-float!(f32, u32, i32, (7, 4), 110.0);
-float!(f64, u64, i64, (13, 10), 750.0);
+float!(f32, u32, i32, (7, 4, 7), 110.0);
+float!(f64, u64, i64, (13, 10, 16), 750.0);
 
 #[inline(always)]
 pub(crate) fn flag<T: Float>(condition: bool) -> T {
@@ -113,23 +113,12 @@ pub(crate) fn tanh<T: Float>(x: T) -> T {
 
 #[inline(always)]
 pub(crate) fn ln<T: Float>(x: T) -> T {
-    const ODD_RECIPROCALS: [f64; 10] = {
-        let (mut table, mut n) = ([0.0; 10], 0);
-        while n < table.len() {
-            table[n] = 2.0 / (2 * n + 3) as f64;
-            n += 1;
-        }
-        table
-    };
     let subnormal = x < T::min_positive_value();
     let (mantissa, exponent) = if subnormal { x * T::two_to(54) } else { x }.split();
     let exponent = T::of_integer(exponent) - if subnormal { T::narrow(54.0) } else { T::zero() };
-    // ln(1 + f) = 2 atanh(s) = f - s (f - 2s²/3 - 2s⁴/5 - ...)
-    let f = mantissa - T::one();
-    let s = f / (f + T::narrow(2.0));
-    let series = s * s * polynomial(s * s, &ODD_RECIPROCALS[..T::TERMS.1]);
     let (high, low) = ln_2::<T>();
-    let result = exponent.mul_add(high, exponent.mul_add(low, s.mul_add(series - f, f)));
+    let result =
+        exponent.mul_add(high, exponent.mul_add(low, ln_1p(mantissa - T::one(), T::TERMS.1)));
     let otherwise = if x < T::zero() { T::nan() } else { x };
     let otherwise = if x == T::zero() { T::neg_infinity() } else { otherwise };
     if (x > T::zero()) & (x < T::infinity()) { result } else { otherwise }
@@ -138,10 +127,22 @@ pub(crate) fn ln<T: Float>(x: T) -> T {
 /// ln(1 + e^x).
 #[inline(always)]
 pub(crate) fn softplus<T: Float>(x: T) -> T {
-    let small = exp(-x.abs());
-    let sum = T::one() + small;
-    // The second term restores what rounding the sum lost.
-    at_least(x, T::zero()) + (ln(sum) + (small - (sum - T::one())) / sum)
+    at_least(x, T::zero()) + ln_1p(exp(-x.abs()), T::TERMS.2)
+}
+
+/// ln(1 + f) = 2 atanh(s) = f - s (f - 2s²/3 - 2s⁴/5 - ...), with s = f / (2 + f).
+#[inline(always)]
+fn ln_1p<T: Float>(f: T, terms: usize) -> T {
+    const ODD_RECIPROCALS: [f64; 16] = {
+        let (mut table, mut n) = ([0.0; 16], 0);
+        while n < table.len() {
+            table[n] = 2.0 / (2 * n + 3) as f64;
+            n += 1;
+        }
+        table
+    };
+    let s = f / (f + T::narrow(2.0));
+    s.mul_add((s * s).mul_add(polynomial(s * s, &ODD_RECIPROCALS[..terms]), -f), f)
 }
 
 /// `(n, q)` with e^x = 2^n (1 + q).

@@ -28,7 +28,7 @@ pub(crate) fn run(
     cost: usize,
     work: impl FnOnce(&Workers) + Send + 'static,
 ) -> Result<()> {
-    let wanted = cost / crate::gpu::tune("WORTH", WORTH_A_THREAD);
+    let wanted = cost / WORTH_A_THREAD;
     let pool = (wanted > 1).then(|| keel_core::cpu::threads(0)).transpose()?;
     let count = pool.as_ref().map_or(1, |pool| pool.current_num_threads().min(wanted));
     let workers = Workers { pool: pool.filter(|_| count > 1), count };

@@ -76,8 +76,8 @@ impl Job {
         columns: Range<usize>,
         owned: Range<usize>,
     ) {
-        let mut backing = Repeated::default();
-        let filler = Run::repeating(self.filler::<T>(), &mut backing);
+        let mut backing = Repeated::new();
+        let filler = backing.run_of(self.filler::<T>());
         for row in rows {
             let (mut target, mut source) =
                 (self.target.at::<T>(row, 0), self.source.at::<T>(row, 0));

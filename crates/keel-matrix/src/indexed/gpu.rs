@@ -8,66 +8,81 @@ use crate::gpu::{self, Divisor, Grid, Packing, multiprocessors, typed};
 
 static KERNELS: Module = keel_core::module!("indexed");
 
-/// The threads of a block that gathers columns, and the columns that each takes at once.
+/// The most threads of a block that gathers columns, and the columns that each takes at once.
 const COLUMN_THREADS: usize = 512;
-const COLUMN_BATCH: usize = 4;
+const COLUMN_BATCH: usize = 8;
 
 /// Mirrors `IndexedArgs` in indexed.cu.
 #[repr(C)]
 struct Args {
     job: Job,
     packing: Packing,
-    offsets: Divisor,
+    parts: Divisor,
     block_rows: usize,
 }
 
 pub(super) fn run(stream: &Stream, name: &'static str, kind: Kind, job: Job) -> Result<()> {
     let has_even_rows = !matches!(job.route, Route::ToAddresses | Route::FromOffsets);
-    let packing = Packing::aligned(kind, has_even_rows.then_some(job.target), job.cols);
-    let mut args = Args { job, packing, offsets: Divisor::new(job.offset_count), block_rows: 0 };
-    let (kernels, grid) = match job.route {
-        Route::FromCells | Route::ToCells => (typed!("move_cells"), Grid::of_threads(job.rows)),
-        Route::FromColumns | Route::FromColumnRanges => plan_columns(stream, kind, &mut args),
-        Route::FromRowRanges => {
-            (typed!("sum_row_ranges"), Grid::of_threads(job.rows * packing.per_row.value))
+    let packs = Packing::aligned(kind, has_even_rows.then_some(job.target), job.cols);
+    let elements = Packing::elements(job.cols);
+    let (kernels, packing) = match job.route {
+        Route::FromColumns if job.cols >= COLUMN_BATCH => {
+            return gather_columns(stream, name, kind, job);
         }
-        _ => {
-            let packs = gpu::tune("MOVE", 2); //TUNE
-            args.packing = packing.shared_out(packs);
-            (
-                if packs == 4 { typed!("move_rows_u4") } else { typed!("move_rows") },
-                Grid::of_threads(job.rows * args.packing.per_row.value),
-            )
-        }
+        Route::FromCells | Route::ToCells => (typed!("move_cells"), elements),
+        Route::FromColumns | Route::FromColumnRanges => (typed!("gather_elements"), elements),
+        Route::FromRowRanges => (typed!("sum_row_ranges"), packs),
+        _ if job.cols < kind.lanes() => (typed!("move_short_rows"), elements),
+        _ => (typed!("move_rows"), packs.shared_out(2)),
     };
-    // SAFETY: the operands were checked, and the kernels check each index before they use it.
-    unsafe { gpu::launch(stream, name, (&KERNELS, kind.pick(kernels)), grid, &args) }
+    let args = Args { job, packing, parts: Divisor::new(job.offset_count), block_rows: 0 };
+    args.launch(
+        stream,
+        name,
+        kind.pick(kernels),
+        Grid::of_threads(job.rows * packing.per_row.value),
+    )
 }
 
-fn plan_columns(stream: &Stream, kind: Kind, args: &mut Args) -> ([&'static str; 2], Grid) {
-    let job = args.job;
-    let across = job.cols.div_ceil(COLUMN_BATCH).max(job.cols.min(8));
-    let across = across.next_power_of_two().min(COLUMN_THREADS);
-    let threads = [across, COLUMN_THREADS / across];
-    let staged = Packing::aligned(kind, Some(job.source), job.indexed_cols);
-    let row_bytes = 16 * staged.per_row.value;
+fn gather_columns(stream: &Stream, name: &'static str, kind: Kind, job: Job) -> Result<()> {
+    let packing = Packing::aligned(kind, Some(job.source), job.indexed_cols);
+    let row_bytes = 16 * packing.per_row.value;
     let room = stream.device().gpu_info().map_or(0, |gpu| gpu.shared_bytes_per_block);
-    // Rows of a block share the reading of the indices, but there must be enough blocks.
-    let spread = job.rows.div_ceil(2 * multiprocessors(stream)).next_multiple_of(threads[1]);
-    let is_dense = 4 * job.cols >= job.indexed_cols;
-    if job.route == Route::FromColumns && is_dense && row_bytes <= room {
-        args.packing = staged;
-        args.block_rows = ((gpu::tune("STAGE", 32) << 10) / row_bytes).clamp(1, spread);
-        let (blocks, shared_bytes) =
-            ([job.rows.div_ceil(args.block_rows), 1], args.block_rows * row_bytes);
-        return (typed!("gather_staged_columns"), Grid { blocks, threads, shared_bytes });
-    }
-    args.block_rows = (gpu::tune("BROWS", 4) * threads[1]).min(spread);
-    let stretches = job.cols.div_ceil(COLUMN_BATCH * across).min(65535);
-    let grid =
-        Grid { blocks: [job.rows.div_ceil(args.block_rows), stretches], threads, shared_bytes: 0 };
-    match job.route {
-        Route::FromColumns => (typed!("gather_columns"), grid),
-        _ => (typed!("sum_column_ranges"), grid),
+    // Staging reads whole rows, so it pays only if much of each is wanted.
+    let is_staged = 4 * job.cols >= job.indexed_cols && row_bytes <= room;
+    let is_long = job.cols >= COLUMN_THREADS * COLUMN_BATCH;
+    let block = if is_staged && is_long { COLUMN_THREADS } else { gpu::THREADS };
+    let across = job.cols.div_ceil(COLUMN_BATCH).max(8).next_power_of_two().min(block);
+    let down = block / across;
+    // The rows of a block share the reading of the indices, but there must be enough blocks.
+    let spread = job.rows.div_ceil(2 * multiprocessors(stream)).next_multiple_of(down);
+    let (kernels, block_rows, parts) = match is_staged {
+        true => (
+            typed!("gather_staged_columns"),
+            ((128 * block).min(room) / row_bytes).clamp(1, spread),
+            1,
+        ),
+        false => {
+            let rows = ((256 << 10) / row_bytes).clamp(1, 8) * down;
+            (typed!("gather_columns"), rows.min(spread), job.cols.div_ceil(COLUMN_BATCH * across))
+        }
+    };
+    let grid = Grid {
+        blocks: [job.rows.div_ceil(block_rows) * parts, 1],
+        threads: [across, down],
+        shared_bytes: if is_staged { block_rows * row_bytes } else { 0 },
+    };
+    Args { job, packing, parts: Divisor::new(parts), block_rows }.launch(
+        stream,
+        name,
+        kind.pick(kernels),
+        grid,
+    )
+}
+
+impl Args {
+    fn launch(&self, stream: &Stream, name: &'static str, kernel: &str, grid: Grid) -> Result<()> {
+        // SAFETY: the operands were checked, and the kernels check each index before they use it.
+        unsafe { gpu::launch(stream, name, (&KERNELS, kernel), grid, self) }
     }
 }

@@ -41,15 +41,15 @@ pub(super) unsafe fn apply<T: Float, const N: usize>(
     simd!({
         // A copy, which stores to the target cannot be suspected of changing.
         let (job, formula, columns) = (*job, formula, columns.clone());
-        let mut backing = [Repeated::<T>::default(); N];
+        let mut backing = [Repeated::<T>::new(); N];
         for row in rows {
             let mut runs = [Run::new(std::ptr::null()); N];
             for (nth, backing) in backing.iter_mut().enumerate() {
                 let input = job.inputs[nth];
                 runs[nth] = match (input.rows.start, input.step) {
-                    (0, _) => Run::repeating(T::zero(), backing),
+                    (0, _) => backing.run_of(T::zero()),
                     // SAFETY: a broadcast input has this row's element.
-                    (_, 0) => Run::repeating(unsafe { *input.rows.at(row, 0) }, backing),
+                    (_, 0) => backing.run_of(unsafe { *input.rows.at(row, 0) }),
                     _ => Run::new(input.rows.at(row, columns.start)),
                 };
             }

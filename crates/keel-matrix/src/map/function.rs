@@ -68,7 +68,7 @@ functions! {
     /// `x / y`.
     Divide = 7, [x, y], [] => x / y;
     /// `x * (y / z)`, but `x` where `z` is 0.
-    MultiplyDivide = 8, [x, y, z], [] => if z.is_zero() { x } else { x * (y / z) };
+    MultiplyDivide = 8, [x, y, z], [] => { let scaled = x * (y / z); if z.is_zero() { x } else { scaled } };
     /// `1 / x`.
     Reciprocal = 9, [x], [] => x.recip();
     /// `|x|`.
@@ -98,7 +98,7 @@ functions! {
     /// 0 where `|x| < a`, else `x - a` where `x > 0`, else `x + a`.
     Shrink = 22, [x], [a] => if x.abs() < a { T::zero() } else { x - if x > T::zero() { a } else { -a } };
     /// Where `|x| < a`: `a` if `x >= 0`, else `-a`. Elsewhere `x`.
-    AwayFromZero = 23, [x], [a] => if x.abs() < a { if x >= T::zero() { a } else { -a } } else { x };
+    AwayFromZero = 23, [x], [a] => { let away = a.copysign(x + T::zero()); if x.abs() < a { away } else { x } };
     /// `e^x`.
     Exp = 24, [x], [] => exp(x);
     /// `e^x` with `x` held between `a` and `b`; NaN counts as `a`.
@@ -124,7 +124,7 @@ functions! {
     /// `(1 - x²) * y`: the same for tanh.
     TanhGradient = 35, [x, y], [] => x.mul_add(-x, T::one()) * y;
     /// `y * z` where `x > 0`, else `y * w`: a parametric ReLU, and its gradient.
-    TwoSlopes = 36, [x, y, z, w], [] => y * if x > T::zero() { z } else { w };
+    TwoSlopes = 36, [x, y, z, w], [] => { let (above, below) = (y * z, y * w); if x > T::zero() { above } else { below } };
     /// `z * sign(x) * (|x| / y)^(a - 1)`: a gradient `z` taken back through the `a`-norm `y`. The
     /// slope is 0 where `x` or `y` is 0, and for an infinite `a` wherever `|x|` is not `y`.
     NormGradient = 37, [x, y, z], [a] => norm_slope(x, y, a) * z;

@@ -36,6 +36,8 @@ struct Args {
     job: Job,
     function: i64,
     packing: Packing,
+    rows_apart: usize,
+    columns_apart: usize,
 }
 
 /// Sets each element of `target` to `function` of the inputs' elements and the scalars.
@@ -82,17 +84,28 @@ fn run(stream: &Stream, kind: Kind, function: Function, mut job: Job) -> Result<
     if !stream.device().is_gpu() {
         return cpu::run(stream, kind, function, job);
     }
-    let kernels = [typed!("map_1"), typed!("map_2"), typed!("map_3"), typed!("map_4")];
-    let packs = gpu::tune("MAP", 2); //TUNE
-    let kernels = match packs {
-        1 => [typed!("map_1_u1"), typed!("map_2_u1"), typed!("map_3_u1"), typed!("map_4_u1")],
-        4 => [typed!("map_1_u4"), typed!("map_2_u4"), typed!("map_3_u4"), typed!("map_4_u4")],
-        _ => kernels,
-    }; //TUNE
-    let kernel = kind.pick(kernels[function.inputs() - 1]);
-    let packing = Packing::aligned(kind, Some(job.target), job.cols).shared_out(packs);
-    let grid = Grid::of_threads(job.rows * packing.per_row.value);
-    let args = Args { job, function: function as i64, packing };
+    // Fewer packs for each thread spread a small matrix over the whole GPU.
+    let is_large = job.rows * job.cols * kind.size() >= 4 << 20;
+    let (kernels, packs) = match function.inputs() {
+        1 if is_large => (typed!("map_1_long"), 4),
+        1 => (typed!("map_1"), 2),
+        2 => (typed!("map_2"), 2),
+        3 => (typed!("map_3"), 2),
+        _ => (typed!("map_4"), 2),
+    };
+    let packing = Packing::aligned(kind, Some(job.target), job.cols);
+    let mut args =
+        Args { job, function: function as i64, packing, rows_apart: 0, columns_apart: 0 };
+    let rows = if packing.per_row.value < 32 * packs && job.rows > 64 {
+        // Rows that are a multiple of a pack's lanes apart are aligned alike.
+        args.rows_apart = job.rows.div_ceil(packs).next_multiple_of(kind.lanes());
+        args.rows_apart
+    } else {
+        args.packing = packing.shared_out(packs);
+        args.columns_apart = args.packing.per_row.value * kind.lanes();
+        job.rows
+    };
+    let (kernel, grid) = (kind.pick(kernels), Grid::of_threads(rows * args.packing.per_row.value));
     // SAFETY: the operands were checked, and the kernel touches only their elements.
     unsafe { gpu::launch(stream, function.label(), (&KERNELS, kernel), grid, &args) }
 }

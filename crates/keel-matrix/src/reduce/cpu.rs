@@ -5,7 +5,7 @@ use std::ops::Range;
 use keel_core::{Result, Stream};
 
 use super::{Axis, Job, Output, Reduction};
-use crate::cpu::lanes::{Run, fold};
+use crate::cpu::lanes::{Run, fold, peak};
 use crate::cpu::math::{self, Float};
 use crate::cpu::{self, PIECE, piece_of_rows, simd};
 use crate::operand::scratch;
@@ -103,8 +103,8 @@ fn body<T: Float>(reduction: Reduction) -> Body {
         Reduction::SumOfAbs => folding!(0.0, std::ops::Add::add, [x] => x.abs().widen()),
         Reduction::SumOfSquares => folding!(0.0, std::ops::Add::add, [x] => x.widen() * x.widen()),
         Reduction::Dot => folding!(0.0, std::ops::Add::add, [x, y] => x.widen() * y.widen()),
-        Reduction::Max => folding!(T::neg_infinity(), math::max, [x] => x),
-        Reduction::Min => folding!(T::infinity(), math::min, [x] => x),
+        Reduction::Max => folding!(f64::NEG_INFINITY, math::max, [x] => x.widen()),
+        Reduction::Min => folding!(f64::INFINITY, math::min, [x] => x.widen()),
     }
 }
 
@@ -112,15 +112,15 @@ fn body<T: Float>(reduction: Reduction) -> Body {
 /// The job's inputs hold `T`s, and no other thread touches these results.
 #[inline(always)]
 #[allow(clippy::too_many_arguments)]
-unsafe fn reduce_tile<T: Float, Total: Float, const N: usize>(
+unsafe fn reduce_tile<T: Float, const N: usize>(
     job: Job,
     axis: Axis,
     rows: Range<usize>,
     columns: Range<usize>,
     (first, step): (usize, usize),
-    empty: Total,
-    term: impl Fn([T; N]) -> Total + Copy,
-    merge: impl Fn(Total, Total) -> Total + Copy,
+    empty: f64,
+    term: impl Fn([T; N]) -> f64 + Copy,
+    merge: impl Fn(f64, f64) -> f64 + Copy,
 ) {
     let starts = |row| -> [*const T; N] {
         std::array::from_fn(|nth| [job.x, job.y][nth].at::<T>(row, columns.start).cast_const())
@@ -136,7 +136,7 @@ unsafe fn reduce_tile<T: Float, Total: Float, const N: usize>(
                 }
             }
             for (column, total) in totals.into_iter().enumerate() {
-                job.output.put(first + column, total.widen());
+                job.output.put(first + column, total);
             }
             return;
         }
@@ -145,11 +145,11 @@ unsafe fn reduce_tile<T: Float, Total: Float, const N: usize>(
             let total = fold(inputs.map(Run::new), columns.len(), empty, term, merge);
             match axis {
                 Axis::All => all = merge(all, total),
-                _ => job.output.put(first + nth * step, total.widen()),
+                _ => job.output.put(first + nth * step, total),
             }
         }
         if axis == Axis::All {
-            job.output.put(first, all.widen());
+            job.output.put(first, all);
         }
     }
 }
@@ -161,10 +161,9 @@ fn peaks_of<T: Float>(job: &Job, rows: Range<usize>, peaks: usize) {
             if job.cols == 0 { std::ptr::dangling() } else { job.x.at::<T>(row, 0).cast_const() };
         // SAFETY: the input holds this row, and is apart from the target.
         let values = unsafe { std::slice::from_raw_parts(start, job.cols) };
-        let greater = |best: T, x: T| if x > best { x } else { best };
-        // SAFETY: as above.
+                // SAFETY: as above.
         let peak =
-            unsafe { fold([Run::new(start)], job.cols, T::neg_infinity(), |[x]| x, greater) };
+            unsafe { peak(Run::new(start), job.cols) };
         // Searching block by block keeps the long part of the search in SIMD.
         let mut skipped = 0;
         for block in values.as_chunks::<BLOCK>().0 {

@@ -196,7 +196,7 @@ impl Job {
     /// Operands without gaps as one long row.
     fn flattened(self) -> Self {
         let gapless = |rows: Rows| rows.start == 0 || rows.stride == self.cols;
-        match self.cols == 0 || (gapless(self.x) && gapless(self.y)) {
+        match self.rows == 0 || self.cols == 0 || (gapless(self.x) && gapless(self.y)) {
             true => Self { rows: 1, cols: self.rows * self.cols, ..self },
             false => self,
         }

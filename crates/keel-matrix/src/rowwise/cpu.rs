@@ -6,7 +6,7 @@ use keel_core::{Result, Stream};
 
 use super::{Job, LABEL, RowFunction};
 use crate::Kind;
-use crate::cpu::lanes::{Run, fold, transform};
+use crate::cpu::lanes::{Run, fold, peak, transform};
 use crate::cpu::math::{Float, at_least, exp, ln};
 use crate::cpu::{self, piece_of_rows, simd};
 
@@ -47,19 +47,18 @@ unsafe fn apply_to_row<T: Float>(
             transform(target, [$($input),+], len, #[inline(always)] |[$($input),+]: [T; _]| $value)
         };
     }
-    let greater = |best: T, x: T| if x > best { x } else { best };
     // SAFETY: the caller's promise.
     unsafe {
         match function {
             RowFunction::Softmax => {
-                let peak = fold([x], len, T::neg_infinity(), |[x]| x, greater);
+                let peak = peak(x, len);
                 store!([x] => exp(x - peak));
                 let power = Run::new(target);
                 let scale = sum!([power] => power).recip();
                 store!([power] => power * scale);
             }
             RowFunction::LogSoftmax => {
-                let peak = fold([x], len, T::neg_infinity(), |[x]| x, greater);
+                let peak = peak(x, len);
                 let offset = ln(sum!([x] => exp(x - peak)));
                 store!([x] => x - peak - offset);
             }

@@ -38,7 +38,7 @@ pub(super) fn run(stream: &Stream, kind: Kind, function: RowFunction, job: Job) 
     let packing = Packing::aligned(kind, Some(job.target), job.cols);
     let packs = packing.per_row.value;
     let is_few = job.rows <= 4 * multiprocessors(stream);
-    let is_short = packs <= SHORT * if is_few { MOST_THREADS } else { gpu::tune("SHORT", 32) };
+    let is_short = packs <= SHORT * if is_few { MOST_THREADS } else { 32 };
     macro_rules! kernel {
         ($name:literal) => {
             kind.pick(if is_short { typed!($name, "_short") } else { typed!($name, "_long") })
@@ -56,7 +56,7 @@ pub(super) fn run(stream: &Stream, kind: Kind, function: RowFunction, job: Job) 
     let size = if threads <= MOST_THREADS { group_size(threads) } else { gpu::THREADS };
     let parts = threads.div_ceil(size);
     let grid = Grid::of_groups(job.rows * parts, size);
-    let is_long = parts == 1 && size >= gpu::tune("LONG", 256) && !is_short;
+    let is_long = parts == 1 && size >= gpu::THREADS && !is_short;
     let mut args = Args {
         job,
         function: function as i64,
@@ -64,7 +64,7 @@ pub(super) fn run(stream: &Stream, kind: Kind, function: RowFunction, job: Job) 
         parts: Divisor::new(parts),
         phase: Phase::Whole,
         totals: 0,
-        rows_ahead: if is_long { gpu::tune("AHEAD", 0) * multiprocessors(stream) / 2 } else { 0 },
+        rows_ahead: if is_long { multiprocessors(stream) / 2 } else { 0 },
     };
     // SAFETY: the operands were checked, and `totals` has a pair of numbers for each part.
     let launch = |kernel, grid, args: &Args| unsafe {
