@@ -21,6 +21,11 @@
 #define KEEL_VERSION_PATCH 0
 
 /**
+ * A device flag: the GPU's compute mode admits only one process at a time.
+ */
+#define KEEL_INFO_EXCLUSIVE 1
+
+/**
  * A product flag: the left factor is transposed.
  */
 #define KEEL_TRANSPOSE_LEFT 1
@@ -104,6 +109,10 @@ typedef struct keel_device_info {
    * Streaming multiprocessors; 0 for the CPU.
    */
   int32_t multiprocessors;
+  /**
+   * 0 or a sum of `KEEL_INFO_*`.
+   */
+  uint64_t flags;
 } keel_device_info;
 
 /**

@@ -1,5 +1,5 @@
 cmake_minimum_required(VERSION 3.16)
-project(keel_user C)
+project(keel_user C CXX)
 find_package(Keel 0.1 REQUIRED)
 add_compile_options(-Wall -Wextra -Werror)
 
@@ -7,3 +7,10 @@ add_executable(core_shared core.c)
 target_link_libraries(core_shared Keel::keel)
 add_executable(core_static core.c)
 target_link_libraries(core_static Keel::keel_static)
+
+add_executable(tnet tnet.cpp)
+target_include_directories(tnet PRIVATE tnet-host)
+target_link_libraries(tnet Keel::tnet_shim)
+add_executable(kaldi kaldi.cpp)
+target_include_directories(kaldi PRIVATE kaldi-host)
+target_link_libraries(kaldi Keel::kaldi)

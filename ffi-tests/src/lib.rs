@@ -49,6 +49,11 @@ pub fn package_flags(package: &str) -> Vec<String> {
 impl Program {
     /// Compiles a file of the repository as `standard`, such as `c99`, with a package's flags.
     pub fn build(source: &str, standard: &str, package: &str) -> Self {
+        Self::build_with(source, standard, package, &[])
+    }
+
+    /// The same with further flags.
+    pub fn build_with(source: &str, standard: &str, package: &str, flags: &[&str]) -> Self {
         let folder = tempfile::tempdir().expect("a temporary folder");
         let compiler = if standard.contains("++") { "c++" } else { "cc" };
         succeed(
@@ -57,6 +62,7 @@ impl Program {
                 .args(["-pedantic", "-Wall", "-Wextra", "-Werror", "-O1", "-pthread"])
                 .arg(repository().join(source))
                 .args(package_flags(package))
+                .args(flags)
                 .args(["-lm", "-o"])
                 .arg(folder.path().join("program")),
         );

@@ -28,6 +28,7 @@ impl Workspace {
                 "data/wave/pois/chile_offshore.poi",
             ],
         )?;
+        run_example("train.cpp", &[])?;
         println!("The programs and what they wrote are in {}", output.display());
         Ok(())
     }

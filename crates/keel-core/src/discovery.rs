@@ -25,6 +25,8 @@ pub struct GpuInfo {
     pub shared_bytes_per_block: usize,
     /// Device memory in bytes.
     pub memory: usize,
+    /// Whether its compute mode admits only one process at a time.
+    pub is_exclusive: bool,
     /// Its address on the PCI bus, as sysfs spells it.
     pub pci_address: String,
     /// What is known, without opening it, to keep Keel from using it.
@@ -68,6 +70,8 @@ fn describe(driver: &Driver, ordinal: usize) -> Result<GpuInfo> {
         shared_bytes_per_block: attribute(CU_DEVICE_ATTRIBUTE_MAX_SHARED_MEMORY_PER_BLOCK_OPTIN)?
             as usize,
         memory,
+        is_exclusive: attribute(CU_DEVICE_ATTRIBUTE_COMPUTE_MODE)?
+            == sys::CUcomputemode::CU_COMPUTEMODE_EXCLUSIVE_PROCESS as u32,
         pci_address: text(&address).to_lowercase(),
         obstacle: obstacle(built_with, driver.version, compute_capability),
     })

@@ -260,7 +260,10 @@ impl Job {
     fn select(&mut self, indices: Indices<'_>, indexed: (usize, usize)) -> Result<()> {
         let (Indices { select, values, outside }, dense) = (indices, (self.rows, self.cols));
         let given = count(values)?;
-        let (fits, pairs) = (|shape| shape == dense, given.is_multiple_of(2));
+        // Empty shapes all fit each other, since Kaldi makes every one 0 x 0.
+        let is_empty = |(rows, cols)| rows == 0 || cols == 0;
+        let fits = |shape| shape == dense || (is_empty(shape) && is_empty(dense));
+        let pairs = given.is_multiple_of(2);
         let consistent = match select {
             Select::Rows => fits((given, indexed.1)),
             Select::Columns => fits((indexed.0, given)),
@@ -277,11 +280,14 @@ impl Job {
             Shape(indexed),
             Shape(dense)
         );
+        if is_empty(dense) {
+            return Ok(());
+        }
         let start = values.as_ptr() as usize;
         (self.indexed_rows, self.indexed_cols) = indexed;
         (self.indices, self.outside) = (start, outside);
         match select {
-            Select::RowOffsets if dense.1 > 0 => {
+            Select::RowOffsets => {
                 (self.rows, self.cols, self.offset_count) = (dense.0 * given, indexed.1, given);
             }
             Select::Cells => (self.columns, self.index_step) = (start + size_of::<i32>(), 2),

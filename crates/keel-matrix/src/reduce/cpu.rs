@@ -161,9 +161,8 @@ fn peaks_of<T: Float>(job: &Job, rows: Range<usize>, peaks: usize) {
             if job.cols == 0 { std::ptr::dangling() } else { job.x.at::<T>(row, 0).cast_const() };
         // SAFETY: the input holds this row, and is apart from the target.
         let values = unsafe { std::slice::from_raw_parts(start, job.cols) };
-                // SAFETY: as above.
-        let peak =
-            unsafe { peak(Run::new(start), job.cols) };
+        // SAFETY: as above.
+        let peak = unsafe { peak(Run::new(start), job.cols) };
         // Searching block by block keeps the long part of the search in SIMD.
         let mut skipped = 0;
         for block in values.as_chunks::<BLOCK>().0 {

@@ -1,0 +1,75 @@
+//! The matrix calls from C, C++ and Python, and TNet's and Kaldi's classes on small host types.
+
+use std::process::Command;
+
+use ffi_tests::{Program, prefix, program_tests, succeed};
+use keel_core::testing::repository;
+
+program_tests!(
+    matrices_work_from_c_and_cpp,
+    tnets_classes_work,
+    kaldis_classes_work,
+    the_example_learns
+);
+
+fn passes(program: Program, devices: &[&str]) {
+    for device in devices {
+        assert_eq!(succeed(program.on(device).arg(repository().join("data"))), "ok\n");
+    }
+}
+
+fn with_host_types(caller: &str, standard: &str, package: &str) -> Program {
+    let source = format!("ffi-tests/programs/{caller}");
+    let host = format!("-I{}", repository().join(format!("{source}-host")).display());
+    Program::build_with(&format!("{source}.cpp"), standard, package, &[&host])
+}
+
+fn matrices_work_from_c_and_cpp(devices: &[&str]) {
+    passes(Program::build("ffi-tests/programs/matrix.c", "c99", "keel-static"), devices);
+    passes(Program::build("ffi-tests/programs/matrix.cpp", "c++11", "keel"), devices);
+}
+
+fn tnets_classes_work(devices: &[&str]) {
+    passes(with_host_types("tnet", "c++98", "keel-tnet-shim"), devices);
+}
+
+fn kaldis_classes_work(devices: &[&str]) {
+    passes(with_host_types("kaldi", "c++14", "keel-kaldi"), devices);
+}
+
+fn the_example_learns(devices: &[&str]) {
+    let report = succeed(&mut Program::build("examples/train.cpp", "c++11", "keel").on(devices[0]));
+    let losses = report.lines().filter_map(|line| line.split_once("loss ")?.1.parse::<f64>().ok());
+    let losses: Vec<f64> = losses.collect();
+    assert!(losses.len() == 6 && losses[0] > 1.0 && losses[5] < 0.02, "{report}");
+}
+
+#[test]
+#[ignore = "needs a GPU, and python3 with PyTorch 2.9 or later"]
+fn a_matrix_goes_to_pytorch_and_back_on_the_gpu() {
+    let mut python = Command::new("python3");
+    python
+        .arg(repository().join("ffi-tests/programs/dlpack.py"))
+        .arg(prefix().join("lib/libkeel.so"));
+    assert_eq!(succeed(python.env("KEEL_DEVICE", "cuda")), "ok\n");
+}
+
+#[test]
+fn the_headers_numbers_are_the_librarys() {
+    use keel_matrix::{
+        Distribution, Function, Outside, Reduction, RowFunction, Select, Triangle, kaldi,
+    };
+    let header = std::fs::read_to_string(prefix().join("include/keel.h")).unwrap();
+    let without_underscores = header.replace('_', "");
+    macro_rules! check {
+        ($($prefix:literal: $type:ty),+) => {$(
+            for variant in <$type>::ALL {
+                let name = format!("{}{variant:?}", $prefix).to_uppercase();
+                let line = format!("#define KEEL{name} {}\n", *variant as i32);
+                assert!(without_underscores.contains(&line), "keel.h lacks {line}");
+            }
+        )+};
+    }
+    check!("map": Function, "rows": RowFunction, "reduce": Reduction, "select": Select, "outside": Outside);
+    check!("triangle": Triangle, "distribution": Distribution, "kaldi": kaldi::Object);
+}
