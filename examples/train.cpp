@@ -43,7 +43,8 @@ int main() try {
         labels.push_back(int(n % classes));
     }
 
-    Matrix x(points, 2), hidden(points, width), hidden_gradient(points, width), output(points, classes), scores(1, points);
+    Matrix x(points, 2), hidden(points, width), hidden_gradient(points, width), output(points, classes),
+        scores(1, points);
     keel::copy(x.view(), keel::host_view(coordinates.data(), points, 2));
     const keel::Buffer<int> targets(labels);
     const keel_indices right_class = keel::indices(KEEL_SELECT_CELL_OF_EACH_ROW, targets.view());

@@ -38,12 +38,26 @@ def view_of(buffer: ctypes.c_void_p) -> View:
 
 def add(view: View, value: float) -> None:
     scalars = ctypes.c_double(value), ctypes.c_double(0)
-    call("keel_matrix_map", ctypes.byref(view), MAP_SHIFT, ctypes.byref(view), SIZE(1), *scalars)
+    call(
+        "keel_matrix_map",
+        ctypes.byref(view),
+        MAP_SHIFT,
+        ctypes.byref(view),
+        SIZE(1),
+        *scalars,
+    )
 
 
 def take(tensor: Any) -> ctypes.c_void_p:
-    capsule, buffer = ctypes.py_object(tensor.__dlpack__(max_version=(1, 0))), ctypes.c_void_p()
-    call("keel_dlpack_import", ctypes.c_void_p(python.PyCapsule_GetPointer(capsule, UNUSED)), ctypes.byref(buffer))
+    capsule, buffer = (
+        ctypes.py_object(tensor.__dlpack__(max_version=(1, 0))),
+        ctypes.c_void_p(),
+    )
+    call(
+        "keel_dlpack_import",
+        ctypes.c_void_p(python.PyCapsule_GetPointer(capsule, UNUSED)),
+        ctypes.byref(buffer),
+    )
     python.PyCapsule_SetName(capsule, USED)
     return buffer
 
@@ -56,18 +70,32 @@ def bytes_in_use() -> int:
 
 def main() -> None:
     buffer, lent = ctypes.c_void_p(), ctypes.c_void_p()
-    call("keel_buffer_create", DEFAULT_DEVICE, F32, SIZE(3), SIZE(5), PITCHED, ctypes.byref(buffer))
+    call(
+        "keel_buffer_create",
+        DEFAULT_DEVICE,
+        F32,
+        SIZE(3),
+        SIZE(5),
+        PITCHED,
+        ctypes.byref(buffer),
+    )
     view = view_of(buffer)
     add(view, 2)
     call("keel_dlpack_export", ctypes.byref(view), buffer, ctypes.byref(lent))
     tensor = torch.from_dlpack(python.PyCapsule_New(lent, UNUSED, None))
-    assert tensor.is_cuda and tensor.data_ptr() == view.data and tensor.stride() == (8, 1)
+    assert (
+        tensor.is_cuda and tensor.data_ptr() == view.data and tensor.stride() == (8, 1)
+    )
     tensor *= torch.arange(5, device=tensor.device)
 
     back = take(tensor[:, 1:])
     add(view_of(back), 1)
     assert tensor.tolist() == [[0, 3, 5, 7, 9]] * 3
-    for unfit, words in [(tensor.T, "strides"), (tensor.half(), "16 bits"), (tensor[None], "3 dimensions")]:
+    for unfit, words in [
+        (tensor.T, "strides"),
+        (tensor.half(), "16 bits"),
+        (tensor[None], "3 dimensions"),
+    ]:
         try:
             take(unfit)
         except RuntimeError as error:

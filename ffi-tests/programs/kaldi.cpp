@@ -40,9 +40,17 @@ bool shows(const Object& object, const std::string& expected) {
 
 /// Runs the statement on the matrix `m`, or the vector `v`, and compares it afterwards.
 #define MATRIX(before, statement, after) \
-    do { Mat m = mat(before); statement; CHECK(shows(m, after)); } while (0)
+    do {                                 \
+        Mat m = mat(before);             \
+        statement;                       \
+        CHECK(shows(m, after));          \
+    } while (0)
 #define VECTOR(before, statement, after) \
-    do { Vec v = vec(before); statement; CHECK(shows(v, after)); } while (0)
+    do {                                 \
+        Vec v = vec(before);             \
+        statement;                       \
+        CHECK(shows(v, after));          \
+    } while (0)
 
 void arrays() {
     CuArray<int32> numbers(4), other = ints("5 6");
@@ -129,7 +137,8 @@ void arithmetic() {
     VECTOR("1 1", v.AddColSumMat(1, mat("1 2; 3 4"), 0), "3 7");
     VECTOR("0 0", v.AddDiagMatMat(1, mat("1 2; 3 4"), kNoTrans, mat("1 0; 1 1"), kNoTrans), "3 4");
     VECTOR("0 0", v.AddDiagMat2(1, mat("1 2; 3 4"), kTrans, 0), "10 20");
-    VECTOR("1 1", (v.AddMatVec(1, mat("1 2; 3 4"), kTrans, vec("1 1"), 1), v.AddVec(2, CuVector<float>(vec("1 0")))), "7 7");
+    VECTOR("1 1", (v.AddMatVec(1, mat("1 2; 3 4"), kTrans, vec("1 1"), 1), v.AddVec(2, CuVector<float>(vec("1 0")))),
+           "7 7");
     MatrixIndexT count = 0;
     VECTOR("-1 0 -2", v.ApplyFloor(0, &count), "0 0 0");
     THROWS(vec("1 -1").ApplyLog(), "negative");
@@ -144,7 +153,8 @@ void indexing() {
     const Mat a = mat("1 2; 3 4");
     MATRIX("9 9; 9 9", m.CopyRows(a, ints("-1 0")), "0 0; 1 2");
     MATRIX("9 9; 9 9", (m.MulRows(a, ints("-1 0")), m.AddCols(a, ints("1 -1"))), "11 9; 13 18");
-    MATRIX("9 9; 9 9", m.AddRows(2, CuArray<const double*>(std::vector<const double*>{a.RowData(1), nullptr})), "15 17; 9 9");
+    MATRIX("9 9; 9 9", m.AddRows(2, CuArray<const double*>(std::vector<const double*>{a.RowData(1), nullptr})),
+           "15 17; 9 9");
     MATRIX("9 9; 9 9", a.CopyToRows(CuArray<double*>(std::vector<double*>{m.RowData(1), nullptr})), "9 9; 1 2");
     MATRIX("0 0", a.AddToRows(2, ints("-1 0"), &m), "6 8");
     MATRIX("1 1", m.AddRowRanges(a, pairs({{0, 2}})), "5 7");

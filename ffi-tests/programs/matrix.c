@@ -71,7 +71,8 @@ static void every_family_works(void) {
 }
 
 static void mistakes_are_named(void) {
-    const keel_view a = upload(FLOATS(1, 2, 3, 4), 2, 2, KEEL_TYPE_F32), b = upload(FLOATS(7, 7, 7, 7), 2, 2, KEEL_TYPE_F32);
+    const keel_view a = upload(FLOATS(1, 2, 3, 4), 2, 2, KEEL_TYPE_F32),
+                    b = upload(FLOATS(7, 7, 7, 7), 2, 2, KEEL_TYPE_F32);
     const keel_view wide = upload(NULL, 2, 2, KEEL_TYPE_F64);
     const keel_status refused = KEEL_ERROR_INVALID_ARGUMENT;
     keel_view endless = a;
@@ -95,7 +96,8 @@ static void mistakes_are_named(void) {
     CHECK(total == 5 && holds(a, FLOATS(1, 2, 3, 4)));
 
     status = keel_matrix_gather(&b, &a, &rows, KEEL_UPDATE_ASSIGN, 1);
-    FAILS(status ? status : keel_matrix_reduce_to_host(KEEL_REDUCE_SUM, &b, 1, &total), KEEL_ERROR_INVALID_DATA, "index 9");
+    FAILS(status ? status : keel_matrix_reduce_to_host(KEEL_REDUCE_SUM, &b, 1, &total), KEEL_ERROR_INVALID_DATA,
+          "index 9");
     CHECK(holds(b, FLOATS(7, 7, 1, 2)));
 }
 
@@ -115,9 +117,10 @@ static void kaldi_objects_travel(const char* data) {
     snprintf(path, sizeof path, "%s/kaldi/double-matrix.bin", data);
     OK(keel_kaldi_load(path, KEEL_KALDI_MATRIX, KEEL_TYPE_F32, KEEL_DEVICE_DEFAULT, &buffer));
     CHECK(holds(matrix = kept(buffer), values));
-    FAILS(keel_kaldi_load(path, KEEL_KALDI_VECTOR, KEEL_TYPE_F32, KEEL_DEVICE_DEFAULT, &buffer), KEEL_ERROR_INVALID_DATA,
-          "double-matrix.bin: expected a vector");
-    FAILS(keel_kaldi_save("no/such/folder", &matrix, KEEL_KALDI_MATRIX, KEEL_ENCODING_TEXT), KEEL_ERROR_IO, "no/such/folder");
+    FAILS(keel_kaldi_load(path, KEEL_KALDI_VECTOR, KEEL_TYPE_F32, KEEL_DEVICE_DEFAULT, &buffer),
+          KEEL_ERROR_INVALID_DATA, "double-matrix.bin: expected a vector");
+    FAILS(keel_kaldi_save("no/such/folder", &matrix, KEEL_KALDI_MATRIX, KEEL_ENCODING_TEXT), KEEL_ERROR_IO,
+          "no/such/folder");
 
     OK(keel_kaldi_write(&writer, &matrix, KEEL_KALDI_MATRIX, 9));
     OK(keel_kaldi_write(&writer, &matrix, KEEL_KALDI_MATRIX, KEEL_ENCODING_BINARY));

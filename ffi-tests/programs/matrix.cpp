@@ -22,7 +22,8 @@ int main() {
     keel::find_row_peaks(peaks.view(), matrix.view());
     keel::convert(sums.view(), peaks.view());
     CHECK(keel::download(sums.view()) == (Values{1, 2}));
-    keel::scatter(picked.view(), matrix.view(), keel::indices(KEEL_SELECT_ROWS, order.view(), KEEL_OUTSIDE_MINUS_ONE_IS_NONE));
+    keel::scatter(picked.view(), matrix.view(),
+                  keel::indices(KEEL_SELECT_ROWS, order.view(), KEEL_OUTSIDE_MINUS_ONE_IS_NONE));
     CHECK(keel::download(picked.view()) == (Values{0, 0, 0, 1, 5, 3}));
 
     THROWS(keel::map(matrix.view(), KEEL_MAP_COPY, {turned.view()}), "3 x 2 does not fit");

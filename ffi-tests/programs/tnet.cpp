@@ -21,7 +21,8 @@ CuMatrix<T> matrix(const std::string& text) {
     for (std::string word; in >> word;) values.push_back(T(strtod(word.c_str(), 0)));
     const size_t rows = size_t(std::count(text.begin(), text.end(), ';')) + 1;
     Matrix<T> host(rows, values.size() / rows);
-    for (size_t index = 0; index < values.size(); ++index) host(index / host.Cols(), index % host.Cols()) = values[index];
+    for (size_t index = 0; index < values.size(); ++index)
+        host(index / host.Cols(), index % host.Cols()) = values[index];
     return CuMatrix<T>().CopyFrom(host);
 }
 

@@ -48,7 +48,8 @@ size_t in_units(size_t count) {
 
 template <typename T>
 keel_view view(const T* data, size_t rows, size_t cols, size_t stride, keel_device device) {
-    const keel_view result = {const_cast<T*>(data), rows, in_units<T>(cols), in_units<T>(stride), TypeOf<T>::type, device};
+    const keel_view result = {const_cast<T*>(data), rows,  in_units<T>(cols), in_units<T>(stride),
+                              TypeOf<T>::type,      device};
     return result;
 }
 
@@ -201,7 +202,8 @@ struct Calls {
             const keel_device device = std::max(target.device, source.device);
             Memory near, converted;
             const keel_view from = brought(near, source, source.type, device);
-            const keel_view to = target.device == device ? target : allocate(converted, device, target.type, from.rows, from.cols);
+            const keel_view to =
+                target.device == device ? target : allocate(converted, device, target.type, from.rows, from.cols);
             check(keel_matrix_convert(&to, &from));
             if (converted.is_held()) copy(target, to);
         } else if (target.device == source.device && target.device != KEEL_DEVICE_CPU &&
@@ -221,7 +223,8 @@ struct Calls {
 
     static void zero(keel_view target) { fill(target, '\0'); }
 
-    static void map(keel_view target, keel_function function, const keel_view* inputs, size_t count, double a, double b) {
+    static void map(keel_view target, keel_function function, const keel_view* inputs, size_t count, double a,
+                    double b) {
         Host::enter();
         check(keel_matrix_map(&target, function, inputs, count, a, b));
     }
@@ -289,7 +292,8 @@ struct Calls {
         check(keel_matrix_gather(&target, &source, &which, update, factor));
     }
 
-    static void scatter(keel_view target, const keel_view* source, keel_indices which, keel_update update, double factor) {
+    static void scatter(keel_view target, const keel_view* source, keel_indices which, keel_update update,
+                        double factor) {
         Host::enter();
         check(keel_matrix_scatter(&target, source, &which, update, factor));
     }
@@ -297,7 +301,8 @@ struct Calls {
     /// The first rows of `target` become the rows of `source` that `order` names.
     static void shuffle(keel_view target, keel_view source, keel_view order, const char* method) {
         require(order.cols <= target.rows, method, "there are more indices than rows");
-        gather(part(target, 0, order.cols, 0, target.cols), like(source, target, method), indices(KEEL_SELECT_ROWS, order));
+        gather(part(target, 0, order.cols, 0, target.cols), like(source, target, method),
+               indices(KEEL_SELECT_ROWS, order));
     }
 
     static void transpose(keel_view target, keel_view source, double alpha = 1, double beta = 0) {
@@ -312,7 +317,8 @@ struct Calls {
 
     static void multiply(keel_view target, double alpha, keel_view left, bool left_transposed, keel_view right,
                          bool right_transposed, double beta) {
-        const uint32_t flags = (left_transposed ? KEEL_TRANSPOSE_LEFT : 0) | (right_transposed ? KEEL_TRANSPOSE_RIGHT : 0);
+        const uint32_t flags =
+            (left_transposed ? KEEL_TRANSPOSE_LEFT : 0) | (right_transposed ? KEEL_TRANSPOSE_RIGHT : 0);
         Host::enter();
         check(keel_matrix_multiply(&target, &left, &right, flags | Host::product_flags(), alpha, beta));
     }

@@ -51,7 +51,8 @@ void map(View<T> target, keel_function function, std::initializer_list<detail::I
 
 /// target = function(inputs; a), row by row.
 template <typename T>
-void map_rows(View<T> target, keel_row_function function, std::initializer_list<detail::Input<T>> inputs, double a = 1) {
+void map_rows(View<T> target, keel_row_function function, std::initializer_list<detail::Input<T>> inputs,
+              double a = 1) {
     const keel_view to = detail::writable(target);
     const detail::RawViews from(inputs);
     check(keel_matrix_map_rows(&to, function, from.data, from.count, a));

@@ -3,8 +3,16 @@
 
 // The numbers of `Route`, `Action` and `Outside` in indexed/.
 enum Route {
-    FROM_ROWS, FROM_ADDRESSES, FROM_OFFSETS, TO_ROWS, TO_ADDRESSES, FROM_ROW_RANGES, FROM_COLUMNS, FROM_COLUMN_RANGES,
-    FROM_CELLS, TO_CELLS
+    FROM_ROWS,
+    FROM_ADDRESSES,
+    FROM_OFFSETS,
+    TO_ROWS,
+    TO_ADDRESSES,
+    FROM_ROW_RANGES,
+    FROM_COLUMNS,
+    FROM_COLUMN_RANGES,
+    FROM_CELLS,
+    TO_CELLS
 };
 enum Action { ASSIGN, ADD, MULTIPLY };
 enum Outside { REPORT, MINUS_ONE_IS_NONE, IS_INFINITY };
@@ -167,7 +175,8 @@ __device__ void start_copy(void* shared, const void* global) {
         asm volatile("cp.async.ca.shared.global [%0], [%1], %2;" ::"r"(address), "l"(global), "n"(BYTES) : "memory");
     }
 #else
-    for (int word = 0; word < BYTES / 4; ++word) static_cast<int*>(shared)[word] = static_cast<const int*>(global)[word];
+    for (int word = 0; word < BYTES / 4; ++word)
+        static_cast<int*>(shared)[word] = static_cast<const int*>(global)[word];
 #endif
 }
 
@@ -209,7 +218,8 @@ __device__ __forceinline__ void gather_columns(const IndexedArgs& args) {
     const auto [band, part] = args.parts.divide(blockIdx.x);
     const int64_t first_row = band * args.block_rows;
     const int count = int(min(args.block_rows, args.rows - first_row)), step = blockDim.x;
-    const Rows source = STAGED ? stage<T>(args, first_row, count) : Rows{args.source.row<T>(first_row), args.source.stride};
+    const Rows source =
+        STAGED ? stage<T>(args, first_row, count) : Rows{args.source.row<T>(first_row), args.source.stride};
     const Rows target = {args.target.row<T>(first_row), args.target.stride};
     // Starting before the row keeps each warp's stores within whole sectors.
     const int lead = STAGED && step >= 32 ? int(reinterpret_cast<uintptr_t>(target.start) % 32 / sizeof(T)) : 0;
@@ -256,7 +266,8 @@ __device__ __forceinline__ void gather_columns(const IndexedArgs& args) {
 #pragma unroll
             for (int n = 0; n < BATCH; ++n) {
                 const Outcome outcome = inside >> n & 1 ? check(args, indices[n], args.indexed_cols) : SKIP;
-                if (outcome != SKIP) to[n * step] = updated(args, values[n], outcome == TAKE ? from[indices[n]] : filler<T>(args));
+                if (outcome != SKIP)
+                    to[n * step] = updated(args, values[n], outcome == TAKE ? from[indices[n]] : filler<T>(args));
             }
         }
         start += BATCH * step;
@@ -294,7 +305,9 @@ __device__ void move_cells(const IndexedArgs& args) {
     Outcome outcome = rows ? check(args, int32_t(row), args.indexed_rows) : TAKE;
     if (outcome == TAKE && args.columns) outcome = check(args, int32_t(column), args.indexed_cols);
     if (args.route == TO_CELLS) {
-        if (outcome == TAKE) atomicAdd(args.target.row<T>(row) + column, T(args.alpha) * (args.source.start ? *args.source.row<T>(cell) : T(1)));
+        if (outcome == TAKE)
+            atomicAdd(args.target.row<T>(row) + column,
+                      T(args.alpha) * (args.source.start ? *args.source.row<T>(cell) : T(1)));
     } else if (outcome != SKIP) {
         update(args, args.target.row<T>(cell), outcome == TAKE ? args.source.row<T>(row)[column] : filler<T>(args));
     }

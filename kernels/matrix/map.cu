@@ -29,7 +29,7 @@ __device__ __forceinline__ void map(const MapArgs& args) {
     unsigned masks[PACKS] = {spot.mask};
 #pragma unroll
     for (int p = 1; p < PACKS; ++p) {
-        masks[p] = args.columns_apart                     ? args.packing.before_end<T>(spot.column + p * args.columns_apart)
+        masks[p] = args.columns_apart ? args.packing.before_end<T>(spot.column + p * args.columns_apart)
                    : row + p * args.rows_apart < args.rows ? spot.mask
                                                            : 0;
     }
@@ -49,17 +49,17 @@ __device__ __forceinline__ void map(const MapArgs& args) {
 
     const T a = T(args.a), b = T(args.b);
     switch (int(args.function)) {
-#define APPLY(name, number, inputs, formula)                                                        \
-    case number:                                                                                    \
-        if constexpr (inputs == INPUTS) {                                                           \
-            _Pragma("unroll") for (auto& in : values) {                                             \
-                _Pragma("unroll") for (int i = 0; i < LANES<T>; ++i) {                              \
+#define APPLY(name, number, inputs, formula)                                                          \
+    case number:                                                                                      \
+        if constexpr (inputs == INPUTS) {                                                             \
+            _Pragma("unroll") for (auto& in : values) {                                               \
+                _Pragma("unroll") for (int i = 0; i < LANES<T>; ++i) {                                \
                     [[maybe_unused]] const T x = in[0].lane[i], y = in[1].lane[i], z = in[2].lane[i], \
-                                             w = in[3].lane[i];                                     \
-                    in[0].lane[i] = formula;                                                        \
-                }                                                                                   \
-            }                                                                                       \
-        }                                                                                           \
+                                             w = in[3].lane[i];                                       \
+                    in[0].lane[i] = formula;                                                          \
+                }                                                                                     \
+            }                                                                                         \
+        }                                                                                             \
         break;
         FUNCTIONS(APPLY)
     }

@@ -70,13 +70,13 @@ struct Packing {
     template <typename T>
     __device__ unsigned before_end(int64_t column) const {
         const int64_t left = cols - column;
-        return left >= LANES<T> ? (1u << LANES<T>) - 1 : left > 0 ? (1u << int(left)) - 1 : 0;
+        return left >= LANES<T> ? (1u << LANES<T>)-1 : left > 0 ? (1u << int(left)) - 1 : 0;
     }
 };
 
 template <typename T>
 __device__ bool is_whole(const T* address, unsigned mask) {
-    return mask == (1u << LANES<T>) - 1 && unsigned(reinterpret_cast<uintptr_t>(address)) % 16 == 0;
+    return mask == (1u << LANES<T>)-1 && unsigned(reinterpret_cast<uintptr_t>(address)) % 16 == 0;
 }
 
 // Lanes outside the mask hold `filler`. Unless it `advances`, every lane reads the same element.
@@ -95,12 +95,14 @@ __device__ __forceinline__ Pack<T> load(const T* address, unsigned mask, T fille
 // Spelled out, since the compiler would split the store to share it with the masked path.
 __device__ inline void store_whole(float* address, const Pack<float>& pack) {
     asm volatile("st.global.v4.f32 [%0], {%1, %2, %3, %4};" ::"l"(__cvta_generic_to_global(address)), "f"(pack.lane[0]),
-                 "f"(pack.lane[1]), "f"(pack.lane[2]), "f"(pack.lane[3]) : "memory");
+                 "f"(pack.lane[1]), "f"(pack.lane[2]), "f"(pack.lane[3])
+                 : "memory");
 }
 
 __device__ inline void store_whole(double* address, const Pack<double>& pack) {
     asm volatile("st.global.v2.f64 [%0], {%1, %2};" ::"l"(__cvta_generic_to_global(address)), "d"(pack.lane[0]),
-                 "d"(pack.lane[1]) : "memory");
+                 "d"(pack.lane[1])
+                 : "memory");
 }
 
 template <typename T>
@@ -157,14 +159,14 @@ __device__ Value merge_across(Value value, Merge merge) {
 
 // Defines the kernels `name_f32` and `name_f64`, whose body sees their element type as T.
 // `bounds` is the argument list of __launch_bounds__.
-#define KERNELS(name, bounds, Args, ...)                                                                \
-    extern "C" __global__ void LAUNCH_BOUNDS bounds      name##_f32(const __grid_constant__ Args args) { \
-        using T = float;                                                                                \
-        await_predecessor();                                                                            \
-        __VA_ARGS__;                                                                                    \
-    }                                                                                                   \
-    extern "C" __global__ void LAUNCH_BOUNDS bounds      name##_f64(const __grid_constant__ Args args) { \
-        using T = double;                                                                               \
-        await_predecessor();                                                                            \
-        __VA_ARGS__;                                                                                    \
+#define KERNELS(name, bounds, Args, ...)                                                            \
+    extern "C" __global__ void LAUNCH_BOUNDS bounds name##_f32(const __grid_constant__ Args args) { \
+        using T = float;                                                                            \
+        await_predecessor();                                                                        \
+        __VA_ARGS__;                                                                                \
+    }                                                                                               \
+    extern "C" __global__ void LAUNCH_BOUNDS bounds name##_f64(const __grid_constant__ Args args) { \
+        using T = double;                                                                           \
+        await_predecessor();                                                                        \
+        __VA_ARGS__;                                                                                \
     }

@@ -16,7 +16,8 @@ __device__ uint4 philox(uint64_t counter, uint64_t seed) {
 #pragma unroll
     for (int round = 0; round < 10; ++round) {
         const uint64_t first = uint64_t(words.x) * 0xD2511F53u, second = uint64_t(words.z) * 0xCD9E8D57u;
-        words = {uint32_t(second >> 32) ^ words.y ^ key.x, uint32_t(second), uint32_t(first >> 32) ^ words.w ^ key.y, uint32_t(first)};
+        words = {uint32_t(second >> 32) ^ words.y ^ key.x, uint32_t(second), uint32_t(first >> 32) ^ words.w ^ key.y,
+                 uint32_t(first)};
         key = {key.x + 0x9E3779B9u, key.y + 0xBB67AE85u};
     }
     return words;

@@ -100,8 +100,8 @@ struct Peak {
         return x == x && !(x <= total.value) ? Total{x, column} : total;
     }
     __device__ Total operator()(Total left, Total right) const {
-        const bool left_wins = right.column < 0 || left.value > right.value ||
-                               (left.value == right.value && left.column < right.column);
+        const bool left_wins =
+            right.column < 0 || left.value > right.value || (left.value == right.value && left.column < right.column);
         return left_wins ? left : right;
     }
     // A first pass also stores the values. A second gets them as x, and their columns as y.
@@ -124,7 +124,9 @@ struct Batch {
     template <typename MaskOf>
     __device__ __forceinline__ Batch(Fold fold, const T* xs, int64_t x_step, const T* ys, int64_t y_step, bool inside,
                                      MaskOf mask_of) {
-        const auto low_bits = [](const T* start, int64_t step) { return reinterpret_cast<uintptr_t>(start) | step * sizeof(T); };
+        const auto low_bits = [](const T* start, int64_t step) {
+            return reinterpret_cast<uintptr_t>(start) | step * sizeof(T);
+        };
         if (inside && unsigned(low_bits(xs, x_step) | (Fold::paired ? low_bits(ys, y_step) : 0)) % 16 == 0) {
 #pragma unroll
             for (int n = 0; n < BATCH; ++n) {
@@ -166,7 +168,8 @@ __device__ void reduce_rows(const ReduceArgs& args) {
         });
 #pragma unroll
         for (int n = 0; n < BATCH * LANES<T>; ++n) {
-            batch.add(fold, total, n / LANES<T>, n % LANES<T>, int(start) + column + n / LANES<T> * step + n % LANES<T>);
+            batch.add(fold, total, n / LANES<T>, n % LANES<T>,
+                      int(start) + column + n / LANES<T> * step + n % LANES<T>);
         }
     }
     total = merge_across(total, fold);
@@ -203,7 +206,7 @@ __device__ void reduce_columns(const ReduceArgs& args) {
     for (Total& total : totals) total = fold.empty();
 #pragma unroll 1
     for (int64_t row = first + threadIdx.y; row < end; row += BATCH * blockDim.y) {
-        const bool inside = spot.mask == (1u << LANES<T>) - 1 && row + (BATCH - 1) * blockDim.y < end;
+        const bool inside = spot.mask == (1u << LANES<T>)-1 && row + (BATCH - 1) * blockDim.y < end;
         const Batch<T, Fold> batch(fold, args.x.row<T>(row) + spot.column, blockDim.y * args.x.stride,
                                    args.y.row<T>(row) + spot.column, blockDim.y * args.y.stride, inside,
                                    [&](int n) { return row + n * blockDim.y < end ? spot.mask : 0; });
@@ -229,7 +232,8 @@ __device__ void reduce_columns(const ReduceArgs& args) {
     // Threads of one warp that share a pack merge by shuffles, and the rest through shared memory.
 #pragma unroll
     for (int i = 0; i < LANES<T>; ++i) {
-        for (int distance = blockDim.x; distance < 32; distance *= 2) totals[i] = fold(totals[i], exchange(totals[i], distance));
+        for (int distance = blockDim.x; distance < 32; distance *= 2)
+            totals[i] = fold(totals[i], exchange(totals[i], distance));
         shared[thread * LANES<T> + i] = totals[i];
     }
     __syncthreads();
@@ -237,13 +241,14 @@ __device__ void reduce_columns(const ReduceArgs& args) {
 #pragma unroll 1
     for (int offset = thread; offset < blockDim.x * LANES<T>; offset += THREADS) {
         Total total = shared[offset];
-        for (int other = period; other < THREADS; other += period) total = fold(total, shared[other * LANES<T> + offset]);
+        for (int other = period; other < THREADS; other += period)
+            total = fold(total, shared[other * LANES<T> + offset]);
         const int64_t column = first_column + offset;
         if (column >= 0 && column < args.cols) fold.finish(args, blockIdx.y * args.cols + column, total);
     }
 }
 
-#define EACH_FOLD(name)                                                    \
+#define EACH_FOLD(name)                                                      \
     KERNELS(name##_sum, (THREADS), ReduceArgs, name<T, Sum<T, false>>(args)) \
     KERNELS(name##_dot, (THREADS), ReduceArgs, name<T, Sum<T, true>>(args))  \
     KERNELS(name##_extreme, (THREADS), ReduceArgs, name<T, Extreme<T>>(args))

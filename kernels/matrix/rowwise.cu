@@ -44,12 +44,12 @@ __device__ T base_of(T maximum) {
 }
 
 // Runs the statement for each lane of each pack in use, as `x` and `y`.
-#define EACH_LANE(...)                                                        \
-    _Pragma("unroll") for (int p = 0; p < PACKS; ++p) {                       \
-        _Pragma("unroll") for (int i = 0; i < LANES<T>; ++i) {                \
-            [[maybe_unused]] T &x = xs[p].lane[i], &y = ys[p].lane[i];        \
-            __VA_ARGS__;                                                      \
-        }                                                                     \
+#define EACH_LANE(...)                                                 \
+    _Pragma("unroll") for (int p = 0; p < PACKS; ++p) {                \
+        _Pragma("unroll") for (int i = 0; i < LANES<T>; ++i) {         \
+            [[maybe_unused]] T &x = xs[p].lane[i], &y = ys[p].lane[i]; \
+            __VA_ARGS__;                                               \
+        }                                                              \
     }
 
 // The threads that share threadIdx.y take one part of one row.
@@ -77,7 +77,8 @@ __device__ __forceinline__ void rowwise(const RowArgs& args) {
     // Few long rows fit a multiprocessor, so the bus would idle while they are worked on.
     if (!paired && args.rows_ahead && row + args.rows_ahead < args.rows) {
         const int64_t ahead = threadIdx.x * (128 / sizeof(T));
-        if (ahead < args.cols) asm volatile("prefetch.global.L2 [%0];" ::"l"(args.x.row<T>(row + args.rows_ahead) + ahead));
+        if (ahead < args.cols)
+            asm volatile("prefetch.global.L2 [%0];" ::"l"(args.x.row<T>(row + args.rows_ahead) + ahead));
     }
 
     Totals<T>* stored = static_cast<Totals<T>*>(args.totals);
@@ -95,7 +96,8 @@ __device__ __forceinline__ void rowwise(const RowArgs& args) {
             EACH_LANE(totals.first = fma(x, x, totals.first))
             totals.first = measured ? known.first : sum_across(totals.first);
         }
-        if constexpr (paired) EACH_LANE(totals.second = F == LOG_SOFTMAX_GRADIENT ? totals.second + y : fma(x, y, totals.second))
+        if constexpr (paired)
+            EACH_LANE(totals.second = F == LOG_SOFTMAX_GRADIENT ? totals.second + y : fma(x, y, totals.second))
     }
     if constexpr (F != NORMALIZE) totals.second = measured ? known.second : sum_across(totals.second);
     if (args.phase == MEASURE) {
@@ -143,7 +145,7 @@ __device__ void merge_parts(const RowArgs& args) {
 }
 
 // With one input, two blocks must fit a multiprocessor, so that one loads while the other computes.
-#define BOTH_LENGTHS(name, function, blocks)                                    \
+#define BOTH_LENGTHS(name, function, blocks)                                      \
     KERNELS(name##_short, (MOST_THREADS), RowArgs, rowwise<T, function, 2>(args)) \
     KERNELS(name##_long, (MOST_THREADS, blocks), RowArgs, rowwise<T, function, 8>(args))
 

@@ -17,7 +17,8 @@ struct TransposeArgs {
 
 // A block takes a tile of HEIGHT x WIDTH elements of the target. WHOLE tiles need no tests.
 template <typename T, int HEIGHT, int WIDTH, bool WHOLE>
-__device__ __forceinline__ void transpose_tile(const TransposeArgs& args, T (*tile)[HEIGHT + 1], int64_t top, int64_t left) {
+__device__ __forceinline__ void transpose_tile(const TransposeArgs& args, T (*tile)[HEIGHT + 1], int64_t top,
+                                               int64_t left) {
     constexpr int COUNT = HEIGHT * WIDTH / THREADS;
     const int first_row = int(max(-top, int64_t(0))), end_row = int(min(args.rows - top, int64_t(HEIGHT)));
     const int first_column = int(max(-left, int64_t(0))), end_column = int(min(args.cols - left, int64_t(WIDTH)));
@@ -33,7 +34,8 @@ __device__ __forceinline__ void transpose_tile(const TransposeArgs& args, T (*ti
 #pragma unroll
     for (int n = 0; n < COUNT; ++n) {
         const int down = n * THREADS % HEIGHT, across = n * THREADS / HEIGHT;
-        const bool read = WHOLE || (args.source.start && wanted(threadIdx.x % HEIGHT + down, threadIdx.x / HEIGHT + across));
+        const bool read =
+            WHOLE || (args.source.start && wanted(threadIdx.x % HEIGHT + down, threadIdx.x / HEIGHT + across));
         values[n] = read ? source[across * args.source.stride + down] : T(0);
     }
 #pragma unroll
@@ -57,7 +59,8 @@ __device__ __forceinline__ void transpose_tile(const TransposeArgs& args, T (*ti
         const int down = n * THREADS / WIDTH, across = n * THREADS % WIDTH;
         const T value = tile[column + across][row + down];
         if (wanted(row + down, column + across)) {
-            target[down * args.target.stride + across] = beta == 0 ? alpha * value : fma(alpha, value, beta * values[n]);
+            target[down * args.target.stride + across] =
+                beta == 0 ? alpha * value : fma(alpha, value, beta * values[n]);
         }
     }
 }

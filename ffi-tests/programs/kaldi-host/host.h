@@ -23,7 +23,9 @@ enum SpCopyType { kTakeLower };
 enum GeneralMatrixType { kFullMatrix };
 
 struct Failure {
-    [[noreturn]] void operator=(std::ostream& text) { throw std::runtime_error(static_cast<std::ostringstream&>(text).str()); }
+    [[noreturn]] void operator=(std::ostream& text) {
+        throw std::runtime_error(static_cast<std::ostringstream&>(text).str());
+    }
 };
 
 inline std::ostringstream& messages() {
@@ -40,22 +42,36 @@ struct Timer {
 
 struct OptionsItf {
     template <typename T>
-    void Register(const std::string& name, T*, const std::string&) { names += name + " "; }
+    void Register(const std::string& name, T*, const std::string&) {
+        names += name + " ";
+    }
     std::string names;
 };
 
-template <typename Real> class CuVectorBase;
-template <typename Real> class CuVector;
-template <typename Real> class CuSubVector;
-template <typename Real> class CuMatrixBase;
-template <typename Real> class CuMatrix;
-template <typename Real> class CuSubMatrix;
-template <typename Real> class CuPackedMatrix;
-template <typename Real> class CuSpMatrix;
-template <typename Real> class CuTpMatrix;
-template <typename Real> class CuSparseMatrix;
-template <typename Real> class SpMatrix;
-template <typename Real> class TpMatrix;
+template <typename Real>
+class CuVectorBase;
+template <typename Real>
+class CuVector;
+template <typename Real>
+class CuSubVector;
+template <typename Real>
+class CuMatrixBase;
+template <typename Real>
+class CuMatrix;
+template <typename Real>
+class CuSubMatrix;
+template <typename Real>
+class CuPackedMatrix;
+template <typename Real>
+class CuSpMatrix;
+template <typename Real>
+class CuTpMatrix;
+template <typename Real>
+class CuSparseMatrix;
+template <typename Real>
+class SpMatrix;
+template <typename Real>
+class TpMatrix;
 
 template <typename Real>
 struct VectorBase {

@@ -153,7 +153,8 @@ private:
             const std::string reason = keel_error_message();
             // This fails too if KEEL_DEVICE insists on a GPU.
             Calls::check(keel_device_get_default(&device));
-            if (device == KEEL_DEVICE_CPU) std::cerr << "WARNING (CuDevice) running on the CPU; " << reason << std::endl;
+            if (device == KEEL_DEVICE_CPU)
+                std::cerr << "WARNING (CuDevice) running on the CPU; " << reason << std::endl;
         }
         Calls::check(keel_device_set_default(device));
         __atomic_store_n(&mId, device, __ATOMIC_RELEASE);
@@ -169,7 +170,7 @@ private:
 }  // namespace TNet
 
 /// Books the rest of the scope under `key` in the profile.
-#define KEEL_TNET_TIMED(key)                                                               \
+#define KEEL_TNET_TIMED(key)                                                              \
     static ::TNet::CuDevice::Total& total = ::TNet::CuDevice::Instantiate().Account(key); \
     const ::TNet::CuDevice::Stopwatch stopwatch(total)
 

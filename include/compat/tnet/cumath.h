@@ -33,8 +33,8 @@ public:
         Calls::of_shape(x.View(), y.Rows(), blocks * inner, method);
         Calls::of_shape(y.View(), x.Rows(), blocks * width, method);
         for (size_t block = 0; block < blocks; ++block) {
-            Calls::multiply(y.Block(0, y.Rows(), block * width, width, method), 1, x.Block(0, x.Rows(), block * inner, inner, method),
-                            false, transform.View(), false, 0);
+            Calls::multiply(y.Block(0, y.Rows(), block * width, width, method), 1,
+                            x.Block(0, x.Rows(), block * inner, inner, method), false, transform.View(), false, 0);
         }
     }
 
@@ -45,7 +45,8 @@ public:
 
     static void Rearrange(CuMatrix<T>& y, const CuMatrix<T>& x, const CuVector<int>& from) {
         KEEL_TNET_TIMED("Rearrange");
-        Calls::gather(y.View(), x.View(), keel::compat::indices(KEEL_SELECT_COLUMNS, from.View(), KEEL_OUTSIDE_INFINITY));
+        Calls::gather(y.View(), x.View(),
+                      keel::compat::indices(KEEL_SELECT_COLUMNS, from.View(), KEEL_OUTSIDE_INFINITY));
     }
 
     static void Randomize(CuMatrix<T>& y, const CuMatrix<T>& x, const CuVector<int>& from) {
@@ -61,7 +62,8 @@ public:
         keel::compat::Memory integers, reals;
         const keel_view peaks = Calls::scratch(integers, result, 2, rows);
         Calls::find_row_peaks(keel::compat::part(peaks, 0, 1, 0, rows), out.View());
-        Calls::find_row_peaks(keel::compat::part(peaks, 1, 1, 0, rows), Calls::like(desired.View(), out.View(), "CheckClass"));
+        Calls::find_row_peaks(keel::compat::part(peaks, 1, 1, 0, rows),
+                              Calls::like(desired.View(), out.View(), "CheckClass"));
         const keel_view both = Calls::brought(reals, peaks, KEEL_TYPE_F64, peaks.device);
         const keel_view first = keel::compat::part(both, 0, 1, 0, rows);
         Calls::map(first, KEEL_MAP_IS_EQUAL, first, keel::compat::part(both, 1, 1, 0, rows));
@@ -81,8 +83,8 @@ public:
     }
 
     /// y = alpha * (op(a) * x)[offset_y...] + beta * y, where x and y are on a's device.
-    static void OffsetGemv(char trans, T alpha, const CuMatrix<T>& a, const T* x, size_t dim_x, T beta, T* y, size_t dim_y,
-                           size_t offset_y) {
+    static void OffsetGemv(char trans, T alpha, const CuMatrix<T>& a, const T* x, size_t dim_x, T beta, T* y,
+                           size_t dim_y, size_t offset_y) {
         KEEL_TNET_TIMED("OffsetGemv");
         const bool turned = cu_detail::is_transposed(trans);
         const keel_view window = turned ? a.Block(0, a.Rows(), offset_y, dim_y, "OffsetGemv")

@@ -57,7 +57,8 @@ public:
     /// Becomes a writable view of `cols` columns from column `first` on.
     CuMatrix& Init(const CuMatrix& source, size_t first, size_t cols) {
         Calls::require(keel::compat::fits(first, cols, source.mCols), "Init", "the columns are outside the matrix");
-        Calls::require(this != &source && !mMemory.holds(source.mpData), "Init", "a matrix cannot become a view of itself");
+        Calls::require(this != &source && !mMemory.holds(source.mpData), "Init",
+                       "a matrix cannot become a view of itself");
         mMemory.reset();
         mpData = source.mpData ? source.mpData + first : 0;
         mRows = source.mRows;
@@ -158,12 +159,14 @@ public:
 
     void Gemm(char transa, char transb, T alpha, const CuMatrix& a, const CuMatrix& b, T beta) {
         KEEL_TNET_TIMED("Gemm");
-        Calls::multiply(View(), alpha, a.View(), cu_detail::is_transposed(transa), b.View(), cu_detail::is_transposed(transb), beta);
+        Calls::multiply(View(), alpha, a.View(), cu_detail::is_transposed(transa), b.View(),
+                        cu_detail::is_transposed(transb), beta);
     }
 
     void BlasGer(T alpha, const CuVector<T>& x, const CuVector<T>& y) {
         KEEL_TNET_TIMED("BlasGer");
-        Calls::add_product(View(), alpha, Calls::per_row(x.View(), View(), "BlasGer"), Calls::per_column(y.View(), View(), "BlasGer"), 1);
+        Calls::add_product(View(), alpha, Calls::per_row(x.View(), View(), "BlasGer"),
+                           Calls::per_column(y.View(), View(), "BlasGer"), 1);
     }
 
     void MulElem(const CuMatrix& other) {
@@ -214,8 +217,8 @@ private:
     void Allocate(size_t rows, size_t cols, uint32_t flags) {
         // An aligned pitch is a whole number of elements only if their size divides 16.
         if (16 % sizeof(T) == 0) flags |= KEEL_BUFFER_PITCHED;
-        const keel_view made = Calls::allocate(mMemory, CuDevice::Instantiate().Id(), keel::compat::TypeOf<T>::type, rows,
-                                               keel::compat::in_units<T>(cols), flags);
+        const keel_view made = Calls::allocate(mMemory, CuDevice::Instantiate().Id(), keel::compat::TypeOf<T>::type,
+                                               rows, keel::compat::in_units<T>(cols), flags);
         mpData = static_cast<T*>(made.data);
         mRows = rows;
         mCols = cols;

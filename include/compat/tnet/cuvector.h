@@ -41,7 +41,8 @@ public:
 
     CuVector& CopyFrom(const Vector<T>& source) {
         KEEL_TNET_TIMED("CuVector::CopyFromH2D");
-        Calls::copy(Resize(source.Dim(), KEEL_BUFFER_UNINITIALIZED).View(), keel::compat::host_row(source.pData(), source.Dim()));
+        Calls::copy(Resize(source.Dim(), KEEL_BUFFER_UNINITIALIZED).View(),
+                    keel::compat::host_row(source.pData(), source.Dim()));
         return *this;
     }
 
@@ -69,7 +70,8 @@ public:
 
     void AddColSum(T alpha, const CuMatrix<T>& matrix, T beta) {
         KEEL_TNET_TIMED("AddColSum");
-        Calls::reduce(Calls::per_column(View(), matrix.View(), "AddColSum"), KEEL_REDUCE_SUM, matrix.View(), alpha, beta);
+        Calls::reduce(Calls::per_column(View(), matrix.View(), "AddColSum"), KEEL_REDUCE_SUM, matrix.View(), alpha,
+                      beta);
     }
 
     void Print() const {
@@ -82,7 +84,8 @@ private:
 
     CuVector& Resize(size_t dim, uint32_t flags) {
         if (dim == mDim) return *this;
-        Calls::allocate(mMemory, CuDevice::Instantiate().Id(), keel::compat::TypeOf<T>::type, 1, keel::compat::in_units<T>(dim), flags);
+        Calls::allocate(mMemory, CuDevice::Instantiate().Id(), keel::compat::TypeOf<T>::type, 1,
+                        keel::compat::in_units<T>(dim), flags);
         mDim = dim;
         return *this;
     }
@@ -93,7 +96,8 @@ private:
 
 template <typename T>
 std::ostream& operator<<(std::ostream& out, const CuVector<T>& vector) {
-    return out << "[CuVector D" << vector.Dim() << " PTR" << static_cast<const void*>(vector.pCUData()) << "]" << std::flush;
+    return out << "[CuVector D" << vector.Dim() << " PTR" << static_cast<const void*>(vector.pCUData()) << "]"
+               << std::flush;
 }
 
 }  // namespace TNet

@@ -38,30 +38,52 @@ class Case:
     def __init__(self, name: str) -> None:
         bits, self.rows, self.cols, self.first = map(int, re.findall(r"\d+", name))
         self.dtype = np.dtype(f"float{bits}")
-        self.source, self.y, self.z = self.input(31, 17), self.input(7, 101), self.input(211, 3)
-        self.t, self.turned = self.matrix(self.rows, self.cols), self.matrix(self.cols, self.rows)
-        self.row, self.column = self.vector(self.cols, 5), self.vector(self.rows, 11)[:, None]
+        self.source, self.y, self.z = (
+            self.input(31, 17),
+            self.input(7, 101),
+            self.input(211, 3),
+        )
+        self.t, self.turned = (
+            self.matrix(self.rows, self.cols),
+            self.matrix(self.cols, self.rows),
+        )
+        self.row, self.column = (
+            self.vector(self.cols, 5),
+            self.vector(self.rows, 11)[:, None],
+        )
         self.by_row, self.by_column = permutation(self.rows), permutation(self.cols)
 
     def matrix(self, rows: int, cols: int) -> Any:
         width, size = cols + self.first, self.dtype.itemsize
         unit = (128 if width * size >= 2048 else 16) // size
         shape = (rows, -(-width // unit) * unit)
-        whole = lib.zeros(shape, dtype=getattr(lib, self.dtype.name), device="cpu" if ON_CPU else "cuda")
+        whole = lib.zeros(
+            shape,
+            dtype=getattr(lib, self.dtype.name),
+            device="cpu" if ON_CPU else "cuda",
+        )
         return whole[:, self.first : width]
 
     def vector(self, count: int, step: int) -> Any:
         return place(((np.arange(count) * step % 1021 + 1) / 1024).astype(self.dtype))
 
     def input(self, down: int, across: int) -> Any:
-        halves = self.vector(self.rows, down)[:, None] / 2, self.vector(self.cols, across) / 2
+        halves = (
+            self.vector(self.rows, down)[:, None] / 2,
+            self.vector(self.cols, across) / 2,
+        )
         return lib.add(*halves, out=self.matrix(self.rows, self.cols))
 
 
 def shared_operations(case: Case, x: Any) -> Operations:
     y, t = case.y, case.t
     unary = ["reciprocal", "abs", "sqrt", "exp", "log", "tanh"]
-    binary = {"multiply": "multiply", "divide": "divide", "max": "maximum", "min": "minimum"}
+    binary = {
+        "multiply": "multiply",
+        "divide": "divide",
+        "max": "maximum",
+        "min": "minimum",
+    }
     binary |= {"is_greater": "greater", "is_equal": "equal" if ON_CPU else "eq"}
 
     def bind(function: str, *inputs: Any) -> Callable[[], Any]:
@@ -100,7 +122,9 @@ def torch_operations(case: Case) -> Operations:
         "add_scaled": lambda: lib.add(x, y, alpha=0.5, out=t),
         "add_in_place": lambda: t.add_(y, alpha=0.5),
         "multiply_add": lambda: lib.addcmul(x, y, z, value=0.5, out=t),
-        "sigmoid_gradient": lambda: aten.sigmoid_backward.grad_input(y, x, grad_input=t),
+        "sigmoid_gradient": lambda: aten.sigmoid_backward.grad_input(
+            y, x, grad_input=t
+        ),
         "tanh_gradient": lambda: aten.tanh_backward.grad_input(y, x, grad_input=t),
         "two_slopes": lambda: lib.prelu(x, case.row),
         "row_squares": lambda: lib.linalg.vector_norm(x, dim=1).square_(),
@@ -111,7 +135,9 @@ def torch_operations(case: Case) -> Operations:
         "log_softmax": lambda: lib.log_softmax(x, 1),
         "normalize": lambda: lib.rms_norm(x, [case.cols], eps=0.0),
         "softmax_gradient": lambda: aten._softmax_backward_data(y, x, 1, x.dtype),
-        "log_softmax_gradient": lambda: aten._log_softmax_backward_data(y, x, 1, x.dtype),
+        "log_softmax_gradient": lambda: aten._log_softmax_backward_data(
+            y, x, 1, x.dtype
+        ),
         "gather_rows": lambda: lib.index_select(x, 0, case.by_row),
         "gather_columns": lambda: lib.index_select(x, 1, case.by_column),
         "scatter_rows": lambda: t.index_copy_(0, case.by_row, x),
@@ -138,28 +164,44 @@ def numpy_operations(case: Case) -> Operations:
 
     return shared_operations(case, t) | {
         "copy": lambda: assign(t, ..., source),
-        "sigmoid": lambda: np.reciprocal(np.add(np.exp(np.negative(t, out=t), out=t), 1, out=t), out=t),
+        "sigmoid": lambda: np.reciprocal(
+            np.add(np.exp(np.negative(t, out=t), out=t), 1, out=t), out=t
+        ),
         "softplus": lambda: np.log1p(np.exp(t, out=t), out=t),
         "add_scaled": lambda: add_half(y),
         "multiply_add": lambda: add_half(np.multiply(y, z, out=spare)),
-        "sigmoid_gradient": lambda: np.multiply(np.multiply(t, np.subtract(1, t, out=spare), out=t), y, out=t),
-        "tanh_gradient": lambda: np.multiply(np.subtract(1, np.square(t, out=t), out=t), y, out=t),
+        "sigmoid_gradient": lambda: np.multiply(
+            np.multiply(t, np.subtract(1, t, out=spare), out=t), y, out=t
+        ),
+        "tanh_gradient": lambda: np.multiply(
+            np.subtract(1, np.square(t, out=t), out=t), y, out=t
+        ),
         "row_squares": lambda: np.einsum("ij,ij->i", t, t),
         "row_dots": dots,
         "column_dots": lambda: np.einsum("ij,ij->j", t, y),
         "dot": lambda: dots().sum().item(),
-        "softmax": lambda: np.divide(np.exp(centred(), out=t), t.sum(1, keepdims=True), out=t),
-        "log_softmax": lambda: np.subtract(t, np.log(np.exp(centred(), out=spare).sum(1, keepdims=True)), out=t),
-        "softmax_gradient": lambda: np.multiply(t, np.subtract(y, dots(), out=spare), out=t),
+        "softmax": lambda: np.divide(
+            np.exp(centred(), out=t), t.sum(1, keepdims=True), out=t
+        ),
+        "log_softmax": lambda: np.subtract(
+            t, np.log(np.exp(centred(), out=spare).sum(1, keepdims=True)), out=t
+        ),
+        "softmax_gradient": lambda: np.multiply(
+            t, np.subtract(y, dots(), out=spare), out=t
+        ),
         "gather_rows": lambda: np.take(source, case.by_row, 0, out=spare, mode="clip"),
-        "gather_columns": lambda: np.take(source, case.by_column, 1, out=spare, mode="clip"),
+        "gather_columns": lambda: np.take(
+            source, case.by_column, 1, out=spare, mode="clip"
+        ),
         "scatter_rows": lambda: assign(t, case.by_row, source),
         "transpose": lambda: assign(case.turned, ..., source.T),
     }
 
 
 def seconds_per_call(case: Case, call: Callable[[], Any]) -> float:
-    calls, samples = {"large": (6, 3), "small": (100, 5)}.get(MODE, (1, 3 if case.t.nbytes > 1 << 26 else 101))
+    calls, samples = {"large": (6, 3), "small": (100, 5)}.get(
+        MODE, (1, 3 if case.t.nbytes > 1 << 26 else 101)
+    )
     wait = (lambda: None) if ON_CPU else lib.cuda.synchronize
     times: list[float] = []
     # A call that takes long is measured well enough by fewer runs.
@@ -178,10 +220,16 @@ def seconds_per_call(case: Case, call: Callable[[], Any]) -> float:
 def main() -> None:
     for name in sys.argv[2:]:
         case = Case(name)
-        for operation, call in (numpy_operations if ON_CPU else torch_operations)(case).items():
+        for operation, call in (numpy_operations if ON_CPU else torch_operations)(
+            case
+        ).items():
             case.t[...] = case.source
             result = call()
-            checksum = result if isinstance(result, float) else abs(result).sum(dtype=lib.float64).item()
+            checksum = (
+                result
+                if isinstance(result, float)
+                else abs(result).sum(dtype=lib.float64).item()
+            )
             print(name, operation, seconds_per_call(case, call), 0, checksum)
 
 

@@ -11,13 +11,17 @@ template <typename T>
 class CuArrayBase : public cu_detail::Span<T> {
 public:
     void CopyFromArray(const CuArrayBase& source) { Calls::copy(this->View(), source.View()); }
-    void CopyFromVec(const std::vector<T>& source) { Calls::copy(this->View(), keel::compat::host_row(source.data(), source.size())); }
+    void CopyFromVec(const std::vector<T>& source) {
+        Calls::copy(this->View(), keel::compat::host_row(source.data(), source.size()));
+    }
 
     void CopyToVec(std::vector<T>* target) const {
         target->resize(size_t(this->dim_));
         CopyToHost(target->data());
     }
-    void CopyToHost(T* target) const { Calls::copy(keel::compat::host_row<T>(target, size_t(this->dim_)), this->View()); }
+    void CopyToHost(T* target) const {
+        Calls::copy(keel::compat::host_row<T>(target, size_t(this->dim_)), this->View());
+    }
 
     void Set(const T& value) {
         // A fill takes values of up to 256 bytes.
@@ -56,7 +60,8 @@ private:
         if (view.type != KEEL_TYPE_BYTE) {
             // A double holds every int32, and the host need not wait.
             cu_detail::Memory wide;
-            const keel_view numbers = Calls::brought(wide, view, view.type == KEEL_TYPE_I32 ? KEEL_TYPE_F64 : view.type, view.device);
+            const keel_view numbers =
+                Calls::brought(wide, view, view.type == KEEL_TYPE_I32 ? KEEL_TYPE_F64 : view.type, view.device);
             Calls::map(numbers, KEEL_MAP_SHIFT, numbers, double(value));
             if (wide.is_held()) Calls::copy(view, numbers);
             return;
@@ -129,7 +134,9 @@ private:
         CopyFromVec(host);
     }
 
-    void Write(std::ostream& out, bool binary, std::true_type) const { cu_detail::write(out, binary, KEEL_KALDI_VECTOR, this->View()); }
+    void Write(std::ostream& out, bool binary, std::true_type) const {
+        cu_detail::write(out, binary, KEEL_KALDI_VECTOR, this->View());
+    }
     void Write(std::ostream& out, bool binary, std::false_type) const {
         std::vector<T> host;
         this->CopyToVec(&host);
@@ -142,7 +149,9 @@ private:
 template <typename T>
 class CuSubArray : public CuArrayBase<T> {
 public:
-    explicit CuSubArray(const CuArrayBase<T>& whole, MatrixIndexT first, MatrixIndexT dim) { this->PointInto(whole, first, dim); }
+    explicit CuSubArray(const CuArrayBase<T>& whole, MatrixIndexT first, MatrixIndexT dim) {
+        this->PointInto(whole, first, dim);
+    }
     /// `data` is on the selected device.
     CuSubArray(const T* data, MatrixIndexT dim) { this->PointAt(data, dim, cu_detail::selected()); }
     CuSubArray(const CuSubArray& other) : CuArrayBase<T>() { *this = other; }
@@ -181,7 +190,8 @@ template <typename Index>
 keel_indices computed(Memory& memory, keel_view model, keel_select select, size_t count, Index index) {
     std::vector<int32_t> host(count);
     for (size_t n = 0; n < count; ++n) host[n] = int32_t(index(n));
-    Calls::copy(Calls::allocate(memory, model.device, KEEL_TYPE_I32, 1, count), keel::compat::host_row(host.data(), count));
+    Calls::copy(Calls::allocate(memory, model.device, KEEL_TYPE_I32, 1, count),
+                keel::compat::host_row(host.data(), count));
     return keel::compat::indices(select, memory.view());
 }
 

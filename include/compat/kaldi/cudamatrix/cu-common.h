@@ -47,7 +47,8 @@ struct Host {
         static thread_local bool entered = false;
         if (entered || selected() == KEEL_DEVICE_CPU) return;
         keel_stream* stream = nullptr;
-        entered = keel_stream_get_per_thread(selected(), &stream) == KEEL_OK && keel_stream_set_current(stream) == KEEL_OK;
+        entered =
+            keel_stream_get_per_thread(selected(), &stream) == KEEL_OK && keel_stream_set_current(stream) == KEEL_OK;
         keel_stream_free(stream);
         if (!entered) fail(keel_error_message());
     }
@@ -106,11 +107,16 @@ struct Guarded {
 inline void read(std::istream& in, keel_kaldi_object object, keel_type type, Memory* memory) {
     typedef Guarded<std::istream> Input;
     Input input{in, nullptr};
-    const keel_reader reader = {
-        &input, [](void* context) { return Input::run(context, int32_t(-1), [](std::streambuf& from) { return from.sgetc(); }); },
-        [](void* context, void* bytes, size_t count) {
-            return Input::run(context, size_t(0), [=](std::streambuf& from) { return from.sgetn(static_cast<char*>(bytes), std::streamsize(count)); });
-        }};
+    const keel_reader reader = {&input,
+                                [](void* context) {
+                                    return Input::run(context, int32_t(-1),
+                                                      [](std::streambuf& from) { return from.sgetc(); });
+                                },
+                                [](void* context, void* bytes, size_t count) {
+                                    return Input::run(context, size_t(0), [=](std::streambuf& from) {
+                                        return from.sgetn(static_cast<char*>(bytes), std::streamsize(count));
+                                    });
+                                }};
     keel_buffer* buffer = nullptr;
     Host::enter();
     const keel_status status = keel_kaldi_read(&reader, object, type, selected(), &buffer);
@@ -122,9 +128,12 @@ inline void write(std::ostream& out, bool binary, keel_kaldi_object object, keel
     typedef Guarded<std::ostream> Output;
     Output output{out, nullptr};
     const keel_writer writer = {&output, [](void* context, const void* bytes, size_t count) {
-        return Output::run(context, size_t(0), [=](std::streambuf& to) { return to.sputn(static_cast<const char*>(bytes), std::streamsize(count)); });
-    }};
-    const keel_encoding digits = keel_encoding(std::max<std::streamsize>(1, std::min<std::streamsize>(out.precision(), 40)));
+                                    return Output::run(context, size_t(0), [=](std::streambuf& to) {
+                                        return to.sputn(static_cast<const char*>(bytes), std::streamsize(count));
+                                    });
+                                }};
+    const keel_encoding digits =
+        keel_encoding(std::max<std::streamsize>(1, std::min<std::streamsize>(out.precision(), 40)));
     Host::enter();
     output.check(keel_kaldi_write(&writer, &view, object, binary ? KEEL_ENCODING_BINARY : digits));
 }
@@ -132,8 +141,10 @@ inline void write(std::ostream& out, bool binary, keel_kaldi_object object, keel
 /// Whether |a - b| <= tolerance * |a|, in the Frobenius norm.
 inline bool is_close(keel_view a, keel_view b, double tolerance) {
     Memory difference;
-    Calls::map(Calls::scratch(difference, a, a.rows, a.cols), KEEL_MAP_ADD_SCALED, a, Calls::like(b, a, "ApproxEqual"), 1, -1);
-    return Calls::total(KEEL_REDUCE_SUM_OF_SQUARES, difference.view()) <= tolerance * tolerance * Calls::total(KEEL_REDUCE_SUM_OF_SQUARES, a);
+    Calls::map(Calls::scratch(difference, a, a.rows, a.cols), KEEL_MAP_ADD_SCALED, a, Calls::like(b, a, "ApproxEqual"),
+               1, -1);
+    return Calls::total(KEEL_REDUCE_SUM_OF_SQUARES, difference.view()) <=
+           tolerance * tolerance * Calls::total(KEEL_REDUCE_SUM_OF_SQUARES, a);
 }
 
 /// Consecutive elements on a device: the part that arrays and vectors share.
@@ -167,7 +178,8 @@ protected:
     void PointAt(const Memory& memory) {
         const keel_view& view = memory.view();
         Calls::require(view.cols / keel::compat::TypeOf<T>::units <= 0x7fffffff, "Read", "the length exceeds an int32");
-        PointAt(static_cast<const T*>(view.data), MatrixIndexT(view.cols / keel::compat::TypeOf<T>::units), view.device);
+        PointAt(static_cast<const T*>(view.data), MatrixIndexT(view.cols / keel::compat::TypeOf<T>::units),
+                view.device);
     }
 
     /// At the same length it keeps the memory, and zeroes it if asked.
@@ -184,7 +196,9 @@ protected:
         if (dim == size_t(dim_)) return Calls::copy(View(), source);
         Calls::require(dim <= 0x7fffffff, "CopyFromVec", "the length exceeds an int32");
         Memory fresh;
-        Calls::copy(Calls::allocate(fresh, selected(), keel::compat::TypeOf<T>::type, 1, keel::compat::in_units<T>(dim)), source);
+        Calls::copy(
+            Calls::allocate(fresh, selected(), keel::compat::TypeOf<T>::type, 1, keel::compat::in_units<T>(dim)),
+            source);
         memory->swap(fresh);
         PointAt(*memory);
     }

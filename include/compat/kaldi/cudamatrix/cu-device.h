@@ -115,7 +115,8 @@ public:
         const keel_view device = Calls::brought(copy, host, host.type, cu_detail::selected());
         Calls::multiply(Calls::scratch(on_cpu, host, 64, 64), 1, host, false, host, true, 0);
         Calls::multiply(Calls::scratch(on_gpu, device, 64, 64), 1, device, false, device, true, 0);
-        const bool agree = cu_detail::is_close(on_cpu.view(), Calls::brought(returned, on_gpu.view(), host.type, host.device), 0.01);
+        const bool agree =
+            cu_detail::is_close(on_cpu.view(), Calls::brought(returned, on_gpu.view(), host.type, host.device), 0.01);
         Calls::require(agree, "CheckGpuHealth", "a product on the GPU differs from the CPU's");
     }
 
@@ -124,7 +125,9 @@ public:
     }
 
     void* Malloc(size_t bytes) { return Allocate(bytes, 1, nullptr, 0); }
-    void* MallocPitch(size_t row_bytes, size_t rows, size_t* pitch) { return Allocate(row_bytes, rows, pitch, KEEL_BUFFER_PITCHED); }
+    void* MallocPitch(size_t row_bytes, size_t rows, size_t* pitch) {
+        return Allocate(row_bytes, rows, pitch, KEEL_BUFFER_PITCHED);
+    }
 
     void Free(void* address) {
         const std::lock_guard<std::mutex> lock(mutex_);
@@ -132,7 +135,8 @@ public:
     }
 
     static void RegisterDeviceOptions(OptionsItf* options) {
-        options->Register("cuda-use-tensor-cores", &cu_detail::settings().tensor_cores, "The same as --cuda-use-tf32-compute.");
+        options->Register("cuda-use-tensor-cores", &cu_detail::settings().tensor_cores,
+                          "The same as --cuda-use-tf32-compute.");
         options->Register("cuda-use-tf32-compute", &cu_detail::settings().tf32,
                           "Let products round float factors to TF32, which is faster and less exact.");
     }
@@ -146,12 +150,14 @@ private:
 
     /// Whether opening failed because another process holds the GPU or its memory.
     static bool IsBusy(const std::string& reason) {
-        return reason.find("(CUDA error 46)") != std::string::npos || reason.find("(CUDA error 2)") != std::string::npos;
+        return reason.find("(CUDA error 46)") != std::string::npos ||
+               reason.find("(CUDA error 2)") != std::string::npos;
     }
 
     void* Allocate(size_t row_bytes, size_t rows, size_t* pitch, uint32_t flags) {
         cu_detail::Memory block;
-        const keel_view view = Calls::allocate(block, cu_detail::selected(), KEEL_TYPE_BYTE, rows, row_bytes, flags | KEEL_BUFFER_UNINITIALIZED);
+        const keel_view view = Calls::allocate(block, cu_detail::selected(), KEEL_TYPE_BYTE, rows, row_bytes,
+                                               flags | KEEL_BUFFER_UNINITIALIZED);
         if (pitch) *pitch = view.stride;
         const std::lock_guard<std::mutex> lock(mutex_);
         if (view.data) blocks_[view.data].swap(block);

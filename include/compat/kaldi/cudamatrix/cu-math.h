@@ -9,13 +9,15 @@ namespace cu {
 
 template <typename Real>
 void Splice(const CuMatrixBase<Real>& source, const CuArrayBase<int32>& offsets, CuMatrixBase<Real>* target) {
-    cu_detail::Calls::gather(target->View(), source.View(), keel::compat::indices(KEEL_SELECT_ROW_OFFSETS, offsets.View()));
+    cu_detail::Calls::gather(target->View(), source.View(),
+                             keel::compat::indices(KEEL_SELECT_ROW_OFFSETS, offsets.View()));
 }
 
 /// A column outside the source gives infinity.
 template <typename Real>
 void Copy(const CuMatrixBase<Real>& source, const CuArrayBase<int32>& columns, CuMatrixBase<Real>* target) {
-    cu_detail::Calls::gather(target->View(), source.View(), keel::compat::indices(KEEL_SELECT_COLUMNS, columns.View(), KEEL_OUTSIDE_INFINITY));
+    cu_detail::Calls::gather(target->View(), source.View(),
+                             keel::compat::indices(KEEL_SELECT_COLUMNS, columns.View(), KEEL_OUTSIDE_INFINITY));
 }
 
 template <typename Real>
@@ -36,12 +38,14 @@ void RegularizeL1(CuMatrixBase<Real>* weights, CuMatrixBase<Real>* gradient, Rea
 
 template <typename Real>
 void EnsureNonzero(const CuMatrixBase<Real>& source, Real epsilon, CuMatrixBase<Real>* target) {
-    cu_detail::Calls::map(target->View(), KEEL_MAP_AWAY_FROM_ZERO, cu_detail::Calls::like(source.View(), target->View(), "EnsureNonzero"), epsilon);
+    cu_detail::Calls::map(target->View(), KEEL_MAP_AWAY_FROM_ZERO,
+                          cu_detail::Calls::like(source.View(), target->View(), "EnsureNonzero"), epsilon);
 }
 
 template <typename Real>
 void EnsureNonzero(const CuVectorBase<Real>& source, Real epsilon, CuVectorBase<Real>* target) {
-    cu_detail::Calls::map(target->View(), KEEL_MAP_AWAY_FROM_ZERO, cu_detail::Calls::like(source.View(), target->View(), "EnsureNonzero"), epsilon);
+    cu_detail::Calls::map(target->View(), KEEL_MAP_AWAY_FROM_ZERO,
+                          cu_detail::Calls::like(source.View(), target->View(), "EnsureNonzero"), epsilon);
 }
 
 /// With `add_log`, y has a further column that holds the logarithm of each row's root mean square.
@@ -60,7 +64,8 @@ void NormalizePerRow(const CuMatrixBase<Real>& x, Real rms, bool add_log, CuMatr
 
 /// Adds to `result`, or overwrites it if it is `gradient` itself.
 template <typename Real>
-void DiffNormalizePerRow(const CuMatrixBase<Real>& x, const CuMatrixBase<Real>& gradient, Real rms, bool add_log, CuMatrixBase<Real>* result) {
+void DiffNormalizePerRow(const CuMatrixBase<Real>& x, const CuMatrixBase<Real>& gradient, Real rms, bool add_log,
+                         CuMatrixBase<Real>* result) {
     typedef cu_detail::Calls Calls;
     const char* method = "DiffNormalizePerRow";
     const keel_view in = x.View(), out = Calls::like(result->View(), in, method);

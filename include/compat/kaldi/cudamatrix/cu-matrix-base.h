@@ -40,11 +40,17 @@ public:
     // Copies.
 
     template <typename Other>
-    void CopyFromMat(const CuMatrixBase<Other>& source, Trans trans = kNoTrans) { Copy(View(), source.View(), trans); }
+    void CopyFromMat(const CuMatrixBase<Other>& source, Trans trans = kNoTrans) {
+        Copy(View(), source.View(), trans);
+    }
     template <typename Other>
-    void CopyFromMat(const MatrixBase<Other>& source, Trans trans = kNoTrans) { Copy(View(), cu_detail::host(source), trans); }
+    void CopyFromMat(const MatrixBase<Other>& source, Trans trans = kNoTrans) {
+        Copy(View(), cu_detail::host(source), trans);
+    }
     template <typename Other>
-    void CopyToMat(MatrixBase<Other>* target, Trans trans = kNoTrans) const { Copy(cu_detail::host(*target), View(), trans); }
+    void CopyToMat(MatrixBase<Other>* target, Trans trans = kNoTrans) const {
+        Copy(cu_detail::host(*target), View(), trans);
+    }
     void CopyFromGeneralMat(const GeneralMatrix& source, Trans trans = kNoTrans);
     void CopyRowsFromVec(Vec vector) { FillRows(vector.View()); }
     void CopyRowsFromVec(const VectorBase<Real>& vector) { FillRows(cu_detail::host(vector)); }
@@ -90,7 +96,9 @@ public:
     void Add(Real value) { Map(KEEL_MAP_SHIFT, "Add", *this, value); }
     void Scale(Real value) { Map(KEEL_MAP_SCALE, "Scale", *this, value); }
     void InvertElements() { Map(KEEL_MAP_RECIPROCAL, "InvertElements", *this); }
-    void AddToDiag(Real value) { Calls::map(keel::compat::diagonal(View()), KEEL_MAP_SHIFT, keel::compat::diagonal(View()), value); }
+    void AddToDiag(Real value) {
+        Calls::map(keel::compat::diagonal(View()), KEEL_MAP_SHIFT, keel::compat::diagonal(View()), value);
+    }
 
     // Functions of several matrices' elements.
 
@@ -120,9 +128,15 @@ public:
     void MulColsVec(Vec scale) { Calls::map(View(), KEEL_MAP_MULTIPLY, View(), PerColumn(scale, "MulColsVec")); }
     void MulRowsVec(Vec scale) { Calls::map(View(), KEEL_MAP_MULTIPLY, View(), PerRow(scale, "MulRowsVec")); }
     void DivRowsVec(Vec divisor) { Calls::map(View(), KEEL_MAP_DIVIDE, View(), PerRow(divisor, "DivRowsVec")); }
-    void AddVecToRows(Real alpha, Vec row, Real beta = 1) { Calls::add(View(), alpha, PerColumn(row, "AddVecToRows"), beta); }
-    void AddVecToCols(Real alpha, Vec column, Real beta = 1) { Calls::add(View(), alpha, PerRow(column, "AddVecToCols"), beta); }
-    void AddVecVec(Real alpha, Vec x, Vec y) { Calls::add_product(View(), alpha, PerRow(x, "AddVecVec"), PerColumn(y, "AddVecVec"), 1); }
+    void AddVecToRows(Real alpha, Vec row, Real beta = 1) {
+        Calls::add(View(), alpha, PerColumn(row, "AddVecToRows"), beta);
+    }
+    void AddVecToCols(Real alpha, Vec column, Real beta = 1) {
+        Calls::add(View(), alpha, PerRow(column, "AddVecToCols"), beta);
+    }
+    void AddVecVec(Real alpha, Vec x, Vec y) {
+        Calls::add_product(View(), alpha, PerRow(x, "AddVecVec"), PerColumn(y, "AddVecVec"), 1);
+    }
     void AddMatDiagVec(Real alpha, Mat other, Trans trans, Vec scale, Real beta = 1) {
         AddScaledBy(PerColumn(scale, "AddMatDiagVec"), alpha, other, trans, beta, "AddMatDiagVec");
     }
@@ -132,7 +146,8 @@ public:
     void ParametricRelu(Mat x, Vec above, Vec below) { DiffParametricRelu(x, x, above, below); }
     void DiffParametricRelu(Mat output, Mat gradient, Vec above, Vec below) {
         const char* method = "ParametricRelu";
-        const keel_view inputs[] = {Like(output, method), Like(gradient, method), PerColumn(above, method), PerColumn(below, method)};
+        const keel_view inputs[] = {Like(output, method), Like(gradient, method), PerColumn(above, method),
+                                    PerColumn(below, method)};
         Calls::map(View(), KEEL_MAP_TWO_SLOPES, inputs, 4, 0, 0);
     }
 
@@ -142,7 +157,9 @@ public:
     void LogSoftMaxPerRow(Mat x) { Calls::map_rows(View(), KEEL_ROWS_LOG_SOFTMAX, x.View()); }
     void ApplySoftMaxPerRow() { SoftMaxPerRow(*this); }
     void ApplyLogSoftMaxPerRow() { LogSoftMaxPerRow(*this); }
-    void DiffSoftmaxPerRow(Mat output, Mat gradient) { Calls::map_rows(View(), KEEL_ROWS_SOFTMAX_GRADIENT, output.View(), gradient.View()); }
+    void DiffSoftmaxPerRow(Mat output, Mat gradient) {
+        Calls::map_rows(View(), KEEL_ROWS_SOFTMAX_GRADIENT, output.View(), gradient.View());
+    }
     void DiffLogSoftmaxPerRow(Mat output, Mat gradient) {
         Calls::map_rows(View(), KEEL_ROWS_LOG_SOFTMAX_GRADIENT, output.View(), gradient.View());
     }
@@ -169,19 +186,25 @@ public:
         Calls::multiply(View(), alpha, a.View(), trans_a == kTrans, b.View(), trans_b == kTrans, beta);
     }
     /// Updates the upper triangle too.
-    void SymAddMat2(Real alpha, Mat a, Trans trans, Real beta) { AddMatMat(alpha, a, trans, a, trans == kTrans ? kNoTrans : kTrans, beta); }
+    void SymAddMat2(Real alpha, Mat a, Trans trans, Real beta) {
+        AddMatMat(alpha, a, trans, a, trans == kTrans ? kNoTrans : kTrans, beta);
+    }
     void Cholesky(CuMatrixBase* inverse = nullptr);
 
     // By index. -1 and null select nothing.
 
-    void CopyRows(Mat source, Indices rows) { Calls::gather(View(), source.View(), cu_detail::optional(KEEL_SELECT_ROWS, rows)); }
+    void CopyRows(Mat source, Indices rows) {
+        Calls::gather(View(), source.View(), cu_detail::optional(KEEL_SELECT_ROWS, rows));
+    }
     void AddRows(Real alpha, Mat source, Indices rows) {
         Calls::gather(View(), source.View(), cu_detail::optional(KEEL_SELECT_ROWS, rows), KEEL_UPDATE_ADD, alpha);
     }
     void MulRows(Mat source, Indices rows) {
         Calls::gather(View(), source.View(), cu_detail::optional(KEEL_SELECT_ROWS, rows), KEEL_UPDATE_MULTIPLY);
     }
-    void CopyCols(Mat source, Indices columns) { Calls::gather(View(), source.View(), cu_detail::optional(KEEL_SELECT_COLUMNS, columns)); }
+    void CopyCols(Mat source, Indices columns) {
+        Calls::gather(View(), source.View(), cu_detail::optional(KEEL_SELECT_COLUMNS, columns));
+    }
     void AddCols(Mat source, Indices columns) {
         Calls::gather(View(), source.View(), cu_detail::optional(KEEL_SELECT_COLUMNS, columns), KEEL_UPDATE_ADD);
     }
@@ -189,8 +212,12 @@ public:
     void AddRows(Real alpha, const CuArrayBase<const Real*>& rows) {
         Calls::gather(View(), keel_view(), Addresses(rows.View()), KEEL_UPDATE_ADD, alpha);
     }
-    void CopyToRows(const CuArrayBase<Real*>& rows) const { Scatter(keel_view(), Addresses(rows.View()), KEEL_UPDATE_ASSIGN, 1); }
-    void AddToRows(Real alpha, const CuArrayBase<Real*>& rows) const { Scatter(keel_view(), Addresses(rows.View()), KEEL_UPDATE_ADD, alpha); }
+    void CopyToRows(const CuArrayBase<Real*>& rows) const {
+        Scatter(keel_view(), Addresses(rows.View()), KEEL_UPDATE_ASSIGN, 1);
+    }
+    void AddToRows(Real alpha, const CuArrayBase<Real*>& rows) const {
+        Scatter(keel_view(), Addresses(rows.View()), KEEL_UPDATE_ADD, alpha);
+    }
     void AddToRows(Real alpha, Indices rows, CuMatrixBase* target) const {
         Scatter(target->View(), cu_detail::optional(KEEL_SELECT_ROWS, rows), KEEL_UPDATE_ADD, alpha);
     }
@@ -202,12 +229,15 @@ public:
     }
     void CopyRangeFromMatClamped(Mat source, int32 first, int32 end, int32 low, int32 high);
     void AddToElements(Real alpha, Indices columns) {
-        Calls::scatter(View(), nullptr, cu_detail::optional(KEEL_SELECT_CELL_OF_EACH_ROW, columns), KEEL_UPDATE_ADD, alpha);
+        Calls::scatter(View(), nullptr, cu_detail::optional(KEEL_SELECT_CELL_OF_EACH_ROW, columns), KEEL_UPDATE_ADD,
+                       alpha);
     }
     void AddElements(Real alpha, const std::vector<MatrixElement<Real>>& elements);
     void AddElements(Real alpha, const CuArrayBase<Int32Pair>& cells, const Real* host_values);
     void Lookup(const CuArrayBase<Int32Pair>& cells, Real* host_values) const;
-    void Lookup(const std::vector<Int32Pair>& cells, Real* host_values) const { Lookup(CuArray<Int32Pair>(cells), host_values); }
+    void Lookup(const std::vector<Int32Pair>& cells, Real* host_values) const {
+        Lookup(CuArray<Int32Pair>(cells), host_values);
+    }
 
     // Values for the host, which wait for the stream.
 
@@ -219,7 +249,9 @@ public:
         Calls::require(!check_square || rows_ == cols_, "Trace", "the matrix is not square");
         return Real(Calls::total(KEEL_REDUCE_SUM, keel::compat::diagonal(View())));
     }
-    bool ApproxEqual(Mat other, float tolerance = 0.01f) const { return cu_detail::is_close(View(), other.View(), tolerance); }
+    bool ApproxEqual(Mat other, float tolerance = 0.01f) const {
+        return cu_detail::is_close(View(), other.View(), tolerance);
+    }
     bool IsUnit(Real tolerance = Real(0.001)) const;
 
     // Declared but absent, like packed, sparse and block matrices themselves: using one fails to link.
@@ -268,11 +300,15 @@ private:
     void Map(keel_function function, const char* method, Mat x, double a = 0, double b = 0) {
         Calls::map(View(), function, Like(x, method), a, b);
     }
-    void Map(keel_function function, const char* method, Mat x, Mat y) { Calls::map(View(), function, Like(x, method), Like(y, method)); }
+    void Map(keel_function function, const char* method, Mat x, Mat y) {
+        Calls::map(View(), function, Like(x, method), Like(y, method));
+    }
 
     void AddScaledBy(keel_view scale, Real alpha, Mat other, Trans trans, Real beta, const char* method) {
         cu_detail::Memory turned;
-        Calls::add_product(View(), alpha, Calls::like(Calls::turned(turned, other.View(), trans == kTrans), View(), method), scale, beta);
+        Calls::add_product(View(), alpha,
+                           Calls::like(Calls::turned(turned, other.View(), trans == kTrans), View(), method), scale,
+                           beta);
     }
 
     void Scatter(keel_view target, keel_indices rows, keel_update update, Real alpha) const {

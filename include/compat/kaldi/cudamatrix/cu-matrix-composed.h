@@ -17,7 +17,8 @@ inline size_t multiple(size_t whole, size_t part, const char* method) {
 }
 
 template <typename Real>
-void split(const std::vector<MatrixElement<Real>>& elements, std::vector<Int32Pair>* cells, std::vector<Real>* weights) {
+void split(const std::vector<MatrixElement<Real>>& elements, std::vector<Int32Pair>* cells,
+           std::vector<Real>* weights) {
     for (const MatrixElement<Real>& element : elements) {
         cells->push_back(Int32Pair{element.row, element.column});
         weights->push_back(element.weight);
@@ -46,7 +47,8 @@ void CuMatrixBase<Real>::CopyFromGeneralMat(const GeneralMatrix& source, Trans t
 
 template <typename Real>
 void CuMatrixBase<Real>::FillRows(keel_view vector) {
-    if (rows_ <= 1 || vector.cols != size_t(cols_)) return Calls::copy(View(), cu_detail::unrolled(vector, View(), "CopyRowsFromVec"));
+    if (rows_ <= 1 || vector.cols != size_t(cols_))
+        return Calls::copy(View(), cu_detail::unrolled(vector, View(), "CopyRowsFromVec"));
     cu_detail::Memory near;
     Calls::map(View(), KEEL_MAP_COPY, Calls::brought(near, vector, vector.type, device_));
 }
@@ -74,18 +76,24 @@ void CuMatrixBase<Real>::AddMatBlocks(Real alpha, Mat other, Trans trans) {
     const keel_view source = Calls::turned(turned, other.View(), trans == kTrans);
     if (source.rows >= rows && source.cols >= cols) {
         // Sum the bands of blocks, and then in each row of that sum, its blocks.
-        const size_t down = cu_detail::multiple(source.rows, rows, method), across = cu_detail::multiple(source.cols, cols, method);
+        const size_t down = cu_detail::multiple(source.rows, rows, method),
+                     across = cu_detail::multiple(source.cols, cols, method);
         const size_t length = rows * source.cols;
-        Calls::reduce(Calls::scratch(band, source, 1, length), KEEL_REDUCE_SUM, keel::compat::shaped(Calls::gapless(copy, source), down, length, length));
-        const keel_indices ranges = cu_detail::computed(first, source, KEEL_SELECT_ROW_RANGES, 2 * rows, [=](size_t n) { return (n + 1) / 2 * across; });
+        Calls::reduce(Calls::scratch(band, source, 1, length), KEEL_REDUCE_SUM,
+                      keel::compat::shaped(Calls::gapless(copy, source), down, length, length));
+        const keel_indices ranges = cu_detail::computed(first, source, KEEL_SELECT_ROW_RANGES, 2 * rows,
+                                                        [=](size_t n) { return (n + 1) / 2 * across; });
         Calls::require(rows * across <= 0x7fffffff, method, "there are too many blocks");
-        Calls::gather(View(), keel::compat::shaped(band.view(), rows * across, cols, cols), ranges, KEEL_UPDATE_ADD, alpha);
+        Calls::gather(View(), keel::compat::shaped(band.view(), rows * across, cols, cols), ranges, KEEL_UPDATE_ADD,
+                      alpha);
     } else {
         // Repeat the block along a band, and add that to every band.
         cu_detail::multiple(rows, source.rows, method);
         cu_detail::multiple(cols, source.cols, method);
-        const keel_indices columns = cu_detail::computed(first, source, KEEL_SELECT_COLUMNS, cols, [=](size_t n) { return n % source.cols; });
-        const keel_indices lines = cu_detail::computed(second, source, KEEL_SELECT_ROWS, rows, [=](size_t n) { return n % source.rows; });
+        const keel_indices columns =
+            cu_detail::computed(first, source, KEEL_SELECT_COLUMNS, cols, [=](size_t n) { return n % source.cols; });
+        const keel_indices lines =
+            cu_detail::computed(second, source, KEEL_SELECT_ROWS, rows, [=](size_t n) { return n % source.rows; });
         Calls::gather(Calls::scratch(band, source, source.rows, cols), source, columns);
         Calls::gather(View(), band.view(), lines, KEEL_UPDATE_ADD, alpha);
     }
@@ -106,7 +114,8 @@ void CuMatrixBase<Real>::ReduceGroups(keel_reduction reduction, keel_view source
     cu_detail::Memory copy, results;
     const keel_view groups = Calls::gapless(copy, Calls::of_shape(source, size_t(rows_), source.cols, method));
     Calls::scratch(results, source, size_t(rows_), size_t(cols_));
-    Calls::reduce(keel::compat::shaped(results.view(), count, 1, 1), reduction, keel::compat::shaped(groups, count, group, group));
+    Calls::reduce(keel::compat::shaped(results.view(), count, 1, 1), reduction,
+                  keel::compat::shaped(groups, count, group, group));
     Calls::copy(View(), results.view());
 }
 
@@ -115,7 +124,8 @@ template <typename Real>
 keel_view CuMatrixBase<Real>::Spread(cu_detail::Memory& memory, Mat groups, const char* method) const {
     const size_t cols = size_t(cols_), group = cu_detail::multiple(cols, size_t(groups.cols_), method);
     cu_detail::Memory indices;
-    const keel_indices columns = cu_detail::computed(indices, View(), KEEL_SELECT_COLUMNS, cols, [=](size_t n) { return n / group; });
+    const keel_indices columns =
+        cu_detail::computed(indices, View(), KEEL_SELECT_COLUMNS, cols, [=](size_t n) { return n / group; });
     Calls::gather(Calls::scratch(memory, View(), size_t(rows_), cols), groups.View(), columns);
     return memory.view();
 }
@@ -154,7 +164,8 @@ void CuMatrixBase<Real>::DiffGroupPnorm(Mat x, Mat output, Mat gradient, Real po
     const char* method = "DiffGroupPnorm";
     cu_detail::Memory norms, gradients;
     output.Like(gradient, method);
-    Calls::map(View(), KEEL_MAP_NORM_GRADIENT, Like(x, method), Spread(norms, output, method), Spread(gradients, gradient, method), power);
+    Calls::map(View(), KEEL_MAP_NORM_GRADIENT, Like(x, method), Spread(norms, output, method),
+               Spread(gradients, gradient, method), power);
 }
 
 /// Kaldi's host classes do the work.
@@ -180,7 +191,8 @@ void CuMatrixBase<Real>::CopyRangeFromMatClamped(Mat source, int32 first, int32 
     cu_detail::Memory indices;
     const auto row = [=](size_t n) { return std::min(std::max(first + int32(n), low), high); };
     cu_detail::check_range(row(0), row(size_t(count - 1)) - row(0) + 1, source.rows_, method);
-    Calls::gather(RowRange(0, int32(count)).View(), source.View(), cu_detail::computed(indices, View(), KEEL_SELECT_ROWS, size_t(count), row));
+    Calls::gather(RowRange(0, int32(count)).View(), source.View(),
+                  cu_detail::computed(indices, View(), KEEL_SELECT_ROWS, size_t(count), row));
 }
 
 template <typename Real>
@@ -198,14 +210,16 @@ void CuMatrixBase<Real>::AddElements(Real alpha, const std::vector<MatrixElement
 template <typename Real>
 void CuMatrixBase<Real>::AddElements(Real alpha, const CuArrayBase<Int32Pair>& cells, const Real* host_values) {
     cu_detail::Memory near;
-    const keel_view values = Calls::brought(near, keel::compat::host_row(host_values, size_t(cells.Dim())), View().type, device_);
+    const keel_view values =
+        Calls::brought(near, keel::compat::host_row(host_values, size_t(cells.Dim())), View().type, device_);
     Calls::scatter(View(), &values, cu_detail::pairs(KEEL_SELECT_CELLS, cells), KEEL_UPDATE_ADD, alpha);
 }
 
 template <typename Real>
 void CuMatrixBase<Real>::Lookup(const CuArrayBase<Int32Pair>& cells, Real* host_values) const {
     cu_detail::Memory values;
-    Calls::gather(Calls::scratch(values, View(), 1, size_t(cells.Dim())), View(), cu_detail::pairs(KEEL_SELECT_CELLS, cells));
+    Calls::gather(Calls::scratch(values, View(), 1, size_t(cells.Dim())), View(),
+                  cu_detail::pairs(KEEL_SELECT_CELLS, cells));
     Calls::copy(keel::compat::host_row(host_values, size_t(cells.Dim())), values.view());
 }
 

@@ -10,21 +10,29 @@ template <typename Real>
 class CuMatrix : public CuMatrixBase<Real> {
 public:
     CuMatrix() {}
-    CuMatrix(MatrixIndexT rows, MatrixIndexT cols, MatrixResizeType resize = kSetZero, MatrixStrideType stride = kDefaultStride) {
+    CuMatrix(MatrixIndexT rows, MatrixIndexT cols, MatrixResizeType resize = kSetZero,
+             MatrixStrideType stride = kDefaultStride) {
         Resize(rows, cols, resize, stride);
     }
-    CuMatrix(const CuMatrix& source, MatrixTransposeType trans = kNoTrans) : CuMatrixBase<Real>() { Assign(source.View(), trans); }
+    CuMatrix(const CuMatrix& source, MatrixTransposeType trans = kNoTrans) : CuMatrixBase<Real>() {
+        Assign(source.View(), trans);
+    }
     template <typename Other>
-    explicit CuMatrix(const CuMatrixBase<Other>& source, MatrixTransposeType trans = kNoTrans) { Assign(source.View(), trans); }
+    explicit CuMatrix(const CuMatrixBase<Other>& source, MatrixTransposeType trans = kNoTrans) {
+        Assign(source.View(), trans);
+    }
     template <typename Other>
-    explicit CuMatrix(const MatrixBase<Other>& source, MatrixTransposeType trans = kNoTrans) { Assign(cu_detail::host(source), trans); }
+    explicit CuMatrix(const MatrixBase<Other>& source, MatrixTransposeType trans = kNoTrans) {
+        Assign(cu_detail::host(source), trans);
+    }
 
     CuMatrix& operator=(const CuMatrix& source) { return Assign(source.View(), kNoTrans); }
     CuMatrix& operator=(const CuMatrixBase<Real>& source) { return Assign(source.View(), kNoTrans); }
     CuMatrix& operator=(const MatrixBase<Real>& source) { return Assign(cu_detail::host(source), kNoTrans); }
 
     /// At the same shape, kUndefined keeps the contents unless the stride has to change.
-    void Resize(MatrixIndexT rows, MatrixIndexT cols, MatrixResizeType resize = kSetZero, MatrixStrideType stride = kDefaultStride) {
+    void Resize(MatrixIndexT rows, MatrixIndexT cols, MatrixResizeType resize = kSetZero,
+                MatrixStrideType stride = kDefaultStride) {
         const uint32_t flags = cu_detail::buffer_flags(resize);
         const size_t height = cu_detail::size(rows, "Resize"), width = cu_detail::size(cols, "Resize");
         if (HasShape(height, width) && (stride == kDefaultStride || this->Stride() == cols)) {
@@ -34,8 +42,8 @@ public:
         static std::atomic<unsigned> made(0);
         const bool pitched = stride == kDefaultStride;
         const size_t spare = pitched && cu_detail::settings().debug_strides ? made++ % 3 * 32 : 0;
-        const keel_view whole = Calls::allocate(memory_, cu_detail::selected(), this->View().type, height, width + spare,
-                                                flags | (pitched ? KEEL_BUFFER_PITCHED : 0));
+        const keel_view whole = Calls::allocate(memory_, cu_detail::selected(), this->View().type, height,
+                                                width + spare, flags | (pitched ? KEEL_BUFFER_PITCHED : 0));
         this->PointAt(keel::compat::shaped(whole, height, width, whole.stride));
     }
 
@@ -62,7 +70,8 @@ public:
     }
 
     /// Adds weight / probability at each element's cell, and sums weight * ln(probability) and weight.
-    void CompObjfAndDeriv(const std::vector<MatrixElement<Real>>& elements, const CuMatrix& probabilities, Real* objective, Real* weight) {
+    void CompObjfAndDeriv(const std::vector<MatrixElement<Real>>& elements, const CuMatrix& probabilities,
+                          Real* objective, Real* weight) {
         std::vector<Int32Pair> host_cells;
         std::vector<Real> host_weights;
         cu_detail::split(elements, &host_cells, &host_weights);
@@ -86,10 +95,13 @@ public:
 private:
     typedef cu_detail::Calls Calls;
 
-    bool HasShape(size_t rows, size_t cols) const { return rows == size_t(this->NumRows()) && cols == size_t(this->NumCols()); }
+    bool HasShape(size_t rows, size_t cols) const {
+        return rows == size_t(this->NumRows()) && cols == size_t(this->NumCols());
+    }
 
     CuMatrix& Assign(keel_view source, MatrixTransposeType trans) {
-        const size_t rows = trans == kTrans ? source.cols : source.rows, cols = trans == kTrans ? source.rows : source.cols;
+        const size_t rows = trans == kTrans ? source.cols : source.rows,
+                     cols = trans == kTrans ? source.rows : source.cols;
         if (HasShape(rows, cols)) {
             this->Copy(this->View(), source, trans);
         } else {
@@ -107,7 +119,8 @@ private:
 template <typename Real>
 class CuSubMatrix : public CuMatrixBase<Real> {
 public:
-    CuSubMatrix(const CuMatrixBase<Real>& whole, MatrixIndexT row, MatrixIndexT rows, MatrixIndexT column, MatrixIndexT cols) {
+    CuSubMatrix(const CuMatrixBase<Real>& whole, MatrixIndexT row, MatrixIndexT rows, MatrixIndexT column,
+                MatrixIndexT cols) {
         cu_detail::check_range(row, rows, whole.NumRows(), "RowRange");
         cu_detail::check_range(column, cols, whole.NumCols(), "ColRange");
         this->PointAt(keel::compat::part(whole.View(), size_t(row), size_t(rows), size_t(column), size_t(cols)));
@@ -115,8 +128,8 @@ public:
     /// `data` is on the selected device. Rows may overlap in a matrix that is only read.
     CuSubMatrix(const Real* data, MatrixIndexT rows, MatrixIndexT cols, MatrixIndexT stride) {
         const char* method = "CuSubMatrix";
-        this->PointAt(keel::compat::view(data, cu_detail::size(rows, method), cu_detail::size(cols, method), cu_detail::size(stride, method),
-                                         cu_detail::selected()));
+        this->PointAt(keel::compat::view(data, cu_detail::size(rows, method), cu_detail::size(cols, method),
+                                         cu_detail::size(stride, method), cu_detail::selected()));
     }
     CuSubMatrix(const CuSubMatrix& other) : CuMatrixBase<Real>() { this->PointAt(other.View()); }
 };
@@ -124,14 +137,17 @@ public:
 template <typename Real>
 Real TraceMatMat(const CuMatrixBase<Real>& a, const CuMatrixBase<Real>& b, MatrixTransposeType trans = kNoTrans) {
     cu_detail::Memory turned;
-    return Real(cu_detail::Calls::total(KEEL_REDUCE_DOT, a.View(), cu_detail::Calls::turned(turned, b.View(), trans != kTrans)));
+    return Real(cu_detail::Calls::total(KEEL_REDUCE_DOT, a.View(),
+                                        cu_detail::Calls::turned(turned, b.View(), trans != kTrans)));
 }
 
 /// One product after another.
 template <typename Real>
-void AddMatMatBatched(Real alpha, std::vector<CuSubMatrix<Real>*>& c, const std::vector<CuSubMatrix<Real>*>& a, MatrixTransposeType trans_a,
-                      const std::vector<CuSubMatrix<Real>*>& b, MatrixTransposeType trans_b, Real beta) {
-    cu_detail::Calls::require(a.size() == c.size() && b.size() == c.size(), "AddMatMatBatched", "the lists differ in length");
+void AddMatMatBatched(Real alpha, std::vector<CuSubMatrix<Real>*>& c, const std::vector<CuSubMatrix<Real>*>& a,
+                      MatrixTransposeType trans_a, const std::vector<CuSubMatrix<Real>*>& b,
+                      MatrixTransposeType trans_b, Real beta) {
+    cu_detail::Calls::require(a.size() == c.size() && b.size() == c.size(), "AddMatMatBatched",
+                              "the lists differ in length");
     for (size_t n = 0; n < c.size(); ++n) c[n]->AddMatMat(alpha, *a[n], trans_a, *b[n], trans_b, beta);
 }
 
@@ -172,7 +188,8 @@ void MatrixBase<Real>::CopyFromMat(const CuMatrixBase<Other>& source, MatrixTran
 template <typename Real>
 template <typename Other>
 Matrix<Real>::Matrix(const CuMatrixBase<Other>& source, MatrixTransposeType trans)
-    : Matrix(trans == kTrans ? source.NumCols() : source.NumRows(), trans == kTrans ? source.NumRows() : source.NumCols(), kUndefined) {
+    : Matrix(trans == kTrans ? source.NumCols() : source.NumRows(),
+             trans == kTrans ? source.NumRows() : source.NumCols(), kUndefined) {
     source.CopyToMat(this, trans);
 }
 

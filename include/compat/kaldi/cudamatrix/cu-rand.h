@@ -23,7 +23,9 @@ public:
     void BinarizeProbs(const CuMatrixBase<Real>& probabilities, CuMatrixBase<Real>* states) {
         Calls::draw_states(states->View(), probabilities.View(), Sequence());
     }
-    void AddGaussNoise(CuMatrixBase<Real>* target, Real scale = 1) { Calls::add_noise(target->View(), scale, Sequence()); }
+    void AddGaussNoise(CuMatrixBase<Real>* target, Real scale = 1) {
+        Calls::add_noise(target->View(), scale, Sequence());
+    }
 
 private:
     typedef cu_detail::Calls Calls;

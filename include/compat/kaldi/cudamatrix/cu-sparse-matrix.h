@@ -24,7 +24,9 @@ public:
     MatrixIndexT NumCols() const { return dense_.NumCols(); }
     Real Sum() const { return dense_.Sum(); }
     template <typename Other>
-    void CopyToMat(CuMatrixBase<Other>* target, MatrixTransposeType trans = kNoTrans) const { target->CopyFromMat(dense_, trans); }
+    void CopyToMat(CuMatrixBase<Other>* target, MatrixTransposeType trans = kNoTrans) const {
+        target->CopyFromMat(dense_, trans);
+    }
 
     /// Keel's own.
     const CuMatrix<Real>& Dense() const { return dense_; }

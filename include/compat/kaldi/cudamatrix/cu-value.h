@@ -9,7 +9,8 @@ namespace kaldi {
 template <typename Real>
 class CuValue {
 public:
-    CuValue(Real* data, keel_device device = cu_detail::selected()) : view_(keel::compat::view(data, 1, 1, 1, device)) {}
+    CuValue(Real* data, keel_device device = cu_detail::selected())
+        : view_(keel::compat::view(data, 1, 1, 1, device)) {}
     CuValue(const CuValue&) = default;
 
     /// Copies the element.

@@ -18,12 +18,14 @@ keel_view host(const VectorBase<Real>& vector) {
 
 template <typename Real>
 keel_view host(const MatrixBase<Real>& matrix) {
-    return keel::compat::view(matrix.Data(), size_t(matrix.NumRows()), size_t(matrix.NumCols()), size_t(matrix.Stride()), KEEL_DEVICE_CPU);
+    return keel::compat::view(matrix.Data(), size_t(matrix.NumRows()), size_t(matrix.NumCols()),
+                              size_t(matrix.Stride()), KEEL_DEVICE_CPU);
 }
 
 /// A vector that holds all of `matrix`'s rows end to end, in its shape.
 inline keel_view unrolled(keel_view vector, keel_view matrix, const char* method) {
-    return keel::compat::shaped(Calls::of_shape(vector, 1, matrix.rows * matrix.cols, method), matrix.rows, matrix.cols, matrix.cols);
+    return keel::compat::shaped(Calls::of_shape(vector, 1, matrix.rows * matrix.cols, method), matrix.rows, matrix.cols,
+                                matrix.cols);
 }
 
 inline keel_view column_of(keel_view matrix, MatrixIndexT column, const char* method) {
@@ -44,11 +46,17 @@ public:
 
     void CopyFromVec(const CuVectorBase& source) { Calls::copy(View(), source.View()); }
     template <typename Other>
-    void CopyFromVec(const CuVectorBase<Other>& source) { Calls::copy(View(), source.View()); }
+    void CopyFromVec(const CuVectorBase<Other>& source) {
+        Calls::copy(View(), source.View());
+    }
     template <typename Other>
-    void CopyFromVec(const VectorBase<Other>& source) { Calls::copy(View(), cu_detail::host(source)); }
+    void CopyFromVec(const VectorBase<Other>& source) {
+        Calls::copy(View(), cu_detail::host(source));
+    }
     template <typename Other>
-    void CopyToVec(VectorBase<Other>* target) const { Calls::copy(cu_detail::host(*target), View()); }
+    void CopyToVec(VectorBase<Other>* target) const {
+        Calls::copy(cu_detail::host(*target), View());
+    }
 
     void CopyRowsFromMat(const CuMatrixBase<Real>& matrix) { CopyRows(matrix.View()); }
     void CopyRowsFromMat(const MatrixBase<Real>& matrix) { CopyRows(cu_detail::host(matrix)); }
@@ -56,7 +64,9 @@ public:
     void CopyColFromMat(const CuMatrixBase<Other>& matrix, MatrixIndexT column) {
         Calls::copy(Column(), cu_detail::column_of(matrix.View(), column, "CopyColFromMat"));
     }
-    void CopyDiagFromMat(const CuMatrixBase<Real>& matrix) { Calls::copy(Column(), keel::compat::diagonal(matrix.View())); }
+    void CopyDiagFromMat(const CuMatrixBase<Real>& matrix) {
+        Calls::copy(Column(), keel::compat::diagonal(matrix.View()));
+    }
 
     /// Element i becomes op(matrix)[i, columns[i]].
     void CopyElements(const CuMatrixBase<Real>& matrix, MatrixTransposeType trans, const CuArrayBase<int32>& columns) {
@@ -74,8 +84,12 @@ public:
     void Scale(Real value) { Calls::map(View(), KEEL_MAP_SCALE, View(), value); }
     void InvertElements() { Calls::map(View(), KEEL_MAP_RECIPROCAL, View()); }
     void ReplaceValue(Real old, Real fresh) { Calls::map(View(), KEEL_MAP_REPLACE, View(), old, fresh); }
-    void MulElements(const CuVectorBase& other) { Calls::map(View(), KEEL_MAP_MULTIPLY, View(), Like(other, "MulElements")); }
-    void DivElements(const CuVectorBase& other) { Calls::map(View(), KEEL_MAP_DIVIDE, View(), Like(other, "DivElements")); }
+    void MulElements(const CuVectorBase& other) {
+        Calls::map(View(), KEEL_MAP_MULTIPLY, View(), Like(other, "MulElements"));
+    }
+    void DivElements(const CuVectorBase& other) {
+        Calls::map(View(), KEEL_MAP_DIVIDE, View(), Like(other, "DivElements"));
+    }
     void ApplyExp() { Calls::map(View(), KEEL_MAP_EXP, View()); }
     void ApplySoftMax() { Calls::map_rows(View(), KEEL_ROWS_SOFTMAX, View()); }
     void ApplyLogSoftMax() { Calls::map_rows(View(), KEEL_ROWS_LOG_SOFTMAX, View()); }
@@ -100,7 +114,9 @@ public:
     void ApplyFloor(Real bound, MatrixIndexT* count = nullptr) { Floor(*this, bound, count); }
     void ApplyCeiling(Real bound, MatrixIndexT* count = nullptr) { Ceiling(*this, bound, count); }
 
-    void AddVec(Real alpha, const CuVectorBase& other, Real beta = 1) { Calls::add(View(), alpha, Like(other, "AddVec"), beta); }
+    void AddVec(Real alpha, const CuVectorBase& other, Real beta = 1) {
+        Calls::add(View(), alpha, Like(other, "AddVec"), beta);
+    }
     template <typename Other>
     void AddVec(Real alpha, const CuVectorBase<Other>& other, Real beta = 1) {
         cu_detail::Memory converted;
@@ -112,7 +128,8 @@ public:
         Calls::add_product(View(), alpha, Like(x, "AddVecVec"), Like(y, "AddVecVec"), beta);
     }
 
-    void AddMatVec(Real alpha, const CuMatrixBase<Real>& matrix, MatrixTransposeType trans, const CuVectorBase& vector, Real beta) {
+    void AddMatVec(Real alpha, const CuMatrixBase<Real>& matrix, MatrixTransposeType trans, const CuVectorBase& vector,
+                   Real beta) {
         Calls::multiply(View(), alpha, vector.View(), false, matrix.View(), trans != kTrans, beta);
     }
 
@@ -125,10 +142,11 @@ public:
     void AddDiagMat2(Real alpha, const CuMatrixBase<Real>& matrix, MatrixTransposeType trans, Real beta) {
         Calls::reduce(Along(matrix, trans, "AddDiagMat2"), KEEL_REDUCE_SUM_OF_SQUARES, matrix.View(), alpha, beta);
     }
-    void AddDiagMatMat(Real alpha, const CuMatrixBase<Real>& a, MatrixTransposeType trans_a, const CuMatrixBase<Real>& b,
-                       MatrixTransposeType trans_b, Real beta = 1) {
+    void AddDiagMatMat(Real alpha, const CuMatrixBase<Real>& a, MatrixTransposeType trans_a,
+                       const CuMatrixBase<Real>& b, MatrixTransposeType trans_b, Real beta = 1) {
         cu_detail::Memory turned;
-        Calls::reduce_dot(Along(a, trans_a, "AddDiagMatMat"), a.View(), Calls::turned(turned, b.View(), trans_a == trans_b), alpha, beta);
+        Calls::reduce_dot(Along(a, trans_a, "AddDiagMatMat"), a.View(),
+                          Calls::turned(turned, b.View(), trans_a == trans_b), alpha, beta);
     }
 
     Real Sum() const { return Real(Calls::total(KEEL_REDUCE_SUM, View())); }
@@ -136,9 +154,12 @@ public:
     Real Max() const { return Real(Calls::total(KEEL_REDUCE_MAX, View())); }
     Real Norm(Real p) const {
         Calls::require(p == 1 || p == 2, "Norm", "p is not 1 or 2");
-        return Real(p == 1 ? Calls::total(KEEL_REDUCE_SUM_OF_ABS, View()) : std::sqrt(Calls::total(KEEL_REDUCE_SUM_OF_SQUARES, View())));
+        return Real(p == 1 ? Calls::total(KEEL_REDUCE_SUM_OF_ABS, View())
+                           : std::sqrt(Calls::total(KEEL_REDUCE_SUM_OF_SQUARES, View())));
     }
-    bool ApproxEqual(const CuVectorBase& other, float tolerance = 0.01f) const { return cu_detail::is_close(View(), other.View(), tolerance); }
+    bool ApproxEqual(const CuVectorBase& other, float tolerance = 0.01f) const {
+        return cu_detail::is_close(View(), other.View(), tolerance);
+    }
 
     // Declared but absent, like packed matrices themselves: using one fails to link.
     void AddTpVec(Real, const CuTpMatrix<Real>&, MatrixTransposeType, const CuVectorBase&, Real);
@@ -153,11 +174,14 @@ protected:
 
 private:
     keel_view Column() const { return keel::compat::as_column(View()); }
-    keel_view Like(const CuVectorBase& other, const char* method) const { return Calls::like(other.View(), View(), method); }
+    keel_view Like(const CuVectorBase& other, const char* method) const {
+        return Calls::like(other.View(), View(), method);
+    }
 
     /// This vector as the target of a result for each row of op(matrix).
     keel_view Along(const CuMatrixBase<Real>& matrix, MatrixTransposeType trans, const char* method) const {
-        return trans == kTrans ? Calls::per_column(View(), matrix.View(), method) : Calls::per_row(View(), matrix.View(), method);
+        return trans == kTrans ? Calls::per_column(View(), matrix.View(), method)
+                               : Calls::per_row(View(), matrix.View(), method);
     }
 
     CuValue<Real> At(MatrixIndexT index) const {
@@ -188,9 +212,13 @@ public:
     CuVector(const CuVectorBase<Real>& source) { Assign(source.View()); }
     CuVector(const VectorBase<Real>& source) { Assign(cu_detail::host(source)); }
     template <typename Other>
-    explicit CuVector(const CuVectorBase<Other>& source) { Assign(source.View()); }
+    explicit CuVector(const CuVectorBase<Other>& source) {
+        Assign(source.View());
+    }
     template <typename Other>
-    explicit CuVector(const VectorBase<Other>& source) { Assign(cu_detail::host(source)); }
+    explicit CuVector(const VectorBase<Other>& source) {
+        Assign(cu_detail::host(source));
+    }
 
     CuVector& operator=(const CuVector& source) { return Assign(source.View()); }
     CuVector& operator=(const CuVectorBase<Real>& source) { return Assign(source.View()); }
@@ -224,7 +252,8 @@ public:
     void Write(std::ostream& out, bool binary) const {
         cu_detail::Memory converted;
         const keel_type type = keel::compat::TypeOf<BaseFloat>::type;
-        cu_detail::write(out, binary, KEEL_KALDI_VECTOR, cu_detail::Calls::brought(converted, this->View(), type, this->device_));
+        cu_detail::write(out, binary, KEEL_KALDI_VECTOR,
+                         cu_detail::Calls::brought(converted, this->View(), type, this->device_));
     }
 
 private:
@@ -239,7 +268,9 @@ private:
 template <typename Real>
 class CuSubVector : public CuVectorBase<Real> {
 public:
-    CuSubVector(const CuVectorBase<Real>& whole, MatrixIndexT first, MatrixIndexT dim) { this->PointInto(whole, first, dim); }
+    CuSubVector(const CuVectorBase<Real>& whole, MatrixIndexT first, MatrixIndexT dim) {
+        this->PointInto(whole, first, dim);
+    }
     CuSubVector(const CuSubVector& other) : CuSubVector(other, 0, other.Dim()) {}
     /// `data` is on the selected device.
     CuSubVector(const Real* data, MatrixIndexT dim) { this->PointAt(data, dim, cu_detail::selected()); }
@@ -295,7 +326,8 @@ Vector<Real>::Vector(const CuVectorBase<Other>& source) : Vector(source.Dim(), k
 
 template <typename Real>
 void VectorBase<Real>::CopyRowsFromMat(const CuMatrixBase<Real>& matrix) {
-    cu_detail::Calls::copy(cu_detail::unrolled(cu_detail::host(*this), matrix.View(), "CopyRowsFromMat"), matrix.View());
+    cu_detail::Calls::copy(cu_detail::unrolled(cu_detail::host(*this), matrix.View(), "CopyRowsFromMat"),
+                           matrix.View());
 }
 
 template <typename Real>

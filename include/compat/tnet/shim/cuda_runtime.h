@@ -13,8 +13,9 @@ inline cudaError_t cudaMemcpy(void* target, const void* source, size_t bytes, cu
     const keel_device device = TNet::CuDevice::Instantiate().Id(), host = KEEL_DEVICE_CPU;
     const bool to_device = kind == cudaMemcpyHostToDevice || kind == cudaMemcpyDeviceToDevice;
     const bool from_device = kind == cudaMemcpyDeviceToHost || kind == cudaMemcpyDeviceToDevice;
-    TNet::cu_detail::Calls::copy(keel::compat::view(static_cast<char*>(target), 1, bytes, bytes, to_device ? device : host),
-                                 keel::compat::view(static_cast<const char*>(source), 1, bytes, bytes, from_device ? device : host));
+    TNet::cu_detail::Calls::copy(
+        keel::compat::view(static_cast<char*>(target), 1, bytes, bytes, to_device ? device : host),
+        keel::compat::view(static_cast<const char*>(source), 1, bytes, bytes, from_device ? device : host));
     return cudaSuccess;
 }
 
