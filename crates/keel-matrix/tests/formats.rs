@@ -98,7 +98,12 @@ fn objects_follow_each_other_in_one_stream() {
 #[test]
 fn text_may_be_spelled_in_other_ways() {
     let read = |text: &str| kaldi::read::<f32>(&mut text.as_bytes(), Object::Matrix).unwrap();
-    for text in ["[ 1 2; 3 4 ]", "[1 2\n3 4]", "\u{feff} [\r\n\t+1.0\t2e0\r\n\r\n 3. 4\r\n]\r\n"] {
+    for text in [
+        "[ 1 2; 3 4 ]",
+        "[1 2\n3 4]",
+        "[ 1 2\r3 4 ]",
+        "\u{feff} [\r\n\t+1.0\t2e0\r\n\r\n 3. 4\r\n]\r\n",
+    ] {
         assert_eq!(read(text), matrix(2, 2, &[1.0, 2.0, 3.0, 4.0]), "{text:?}");
     }
     assert_eq!(read("[]"), matrix(0, 0, &[]));

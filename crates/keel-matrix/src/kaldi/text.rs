@@ -12,7 +12,7 @@ pub(super) fn read<T: Element>(input: &mut Source<'_>, object: Object) -> Result
     open_bracket(input)?;
     let mut matrix = Matrix { rows: 0, cols: 0, values: Vec::new() };
     // Kaldi lets only an integer array run over several lines.
-    let ends_row = |byte| matches!(byte, b'\n' | b';') && T::KIND != Kind::I32;
+    let ends_row = |byte| matches!(byte, b'\n' | b'\r' | b';') && T::KIND != Kind::I32;
     let mut word = Vec::new();
     loop {
         input.skip_while(|byte| byte.is_ascii_whitespace() && !ends_row(byte))?;
