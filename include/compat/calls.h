@@ -288,12 +288,15 @@ struct Calls {
 
     static void gather(keel_view target, keel_view source, keel_indices which, keel_update update = KEEL_UPDATE_ASSIGN,
                        double factor = 1) {
+        // An empty object may never have been on a device.
+        if (is_empty(target)) target.device = is_empty(source) ? which.values.device : source.device;
         Host::enter();
         check(keel_matrix_gather(&target, &source, &which, update, factor));
     }
 
     static void scatter(keel_view target, const keel_view* source, keel_indices which, keel_update update,
                         double factor) {
+        if (is_empty(target)) target.device = which.values.device;
         Host::enter();
         check(keel_matrix_scatter(&target, source, &which, update, factor));
     }

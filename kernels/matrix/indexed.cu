@@ -131,7 +131,7 @@ __device__ __forceinline__ void move_rows(const IndexedArgs& args) {
     }
 }
 
-// A thread takes one element, so that a short row still moves in one piece.
+// A thread takes one element, so that a short row is still written in one piece.
 template <typename T>
 __device__ void move_short_rows(const IndexedArgs& args) {
     const auto [row, column] = args.packing.per_row.divide(thread_index());
