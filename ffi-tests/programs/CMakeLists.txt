@@ -7,6 +7,8 @@ add_executable(core_shared core.c)
 target_link_libraries(core_shared Keel::keel)
 add_executable(core_static core.c)
 target_link_libraries(core_static Keel::keel_static)
+add_executable(atmi atmi.c)
+target_link_libraries(atmi Keel::atmi)
 
 add_executable(tnet tnet.cpp)
 target_include_directories(tnet PRIVATE tnet-host)

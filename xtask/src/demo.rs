@@ -29,6 +29,11 @@ impl Workspace {
             ],
         )?;
         run_example("train.cpp", &[])?;
+        cmd!(
+            shell,
+            "{prefix}/bin/keel bandwidth --sizes 1MiB..64MiB --repeats 3 --plot bandwidth.png"
+        )
+        .run()?;
         println!("The programs and what they wrote are in {}", output.display());
         Ok(())
     }

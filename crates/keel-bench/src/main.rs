@@ -2,6 +2,7 @@
 
 mod bench;
 mod matrix;
+mod transfers;
 mod wave;
 
 use anyhow::Result;
@@ -13,5 +14,6 @@ fn main() -> Result<()> {
     let mut bench = Bench::new(Options::parse());
     wave::run(&mut bench)?;
     matrix::run(&mut bench)?;
+    transfers::run(&mut bench)?;
     bench.finish()
 }

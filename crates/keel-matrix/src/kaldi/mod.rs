@@ -117,7 +117,7 @@ pub fn load<T: Element>(path: &Path, object: Object) -> Result<Matrix<T>> {
     })
 }
 
-/// Writes a view of host memory as a file of one object. If the view is refused, an existing
+/// Writes a view of host memory as a file of one object. If that fails, an existing
 /// file is left as it was.
 pub fn save<T: Element>(
     path: &Path,
@@ -126,7 +126,8 @@ pub fn save<T: Element>(
     encoding: Encoding,
 ) -> Result<()> {
     let marker = if matches!(encoding, Encoding::Text(_)) { &[] } else { BINARY_MARKER };
-    std::fs::write(path, encode(marker.to_vec(), view, object, encoding)?).map_err(Error::io(path))
+    let bytes = encode(marker.to_vec(), view, object, encoding)?;
+    keel_core::write_whole(path, |file| file.write_all(&bytes))
 }
 
 fn encode<T: Element>(
