@@ -28,6 +28,7 @@ impl Workspace {
                 "data/wave/pois/chile_offshore.poi",
             ],
         )?;
+        run_example("train.cpp", &[])?;
         cmd!(
             shell,
             "{prefix}/bin/keel bandwidth --sizes 1MiB..64MiB --repeats 3 --plot bandwidth.png"

@@ -1,6 +1,7 @@
 //! Measures Keel beside its peers in one run. docs/performance.md gives the methods.
 
 mod bench;
+mod matrix;
 mod transfers;
 mod wave;
 
@@ -12,6 +13,7 @@ use crate::bench::{Bench, Options};
 fn main() -> Result<()> {
     let mut bench = Bench::new(Options::parse());
     wave::run(&mut bench)?;
+    matrix::run(&mut bench)?;
     transfers::run(&mut bench)?;
     bench.finish()
 }

@@ -10,6 +10,7 @@ pub mod atmi;
 mod bandwidth;
 mod device;
 mod ffi;
+mod matrix;
 mod memory;
 mod profile;
 mod status;
@@ -20,6 +21,7 @@ mod wave_options;
 
 pub use bandwidth::*;
 pub use device::*;
+pub use matrix::*;
 pub use memory::*;
 pub use profile::*;
 pub use status::*;
