@@ -1,4 +1,5 @@
 // keel::Wave, with several solvers at once. The argument is the repository's data folder.
+#include <fstream>
 #include <future>
 
 #include <keel.hpp>
@@ -33,5 +34,25 @@ int main(int argc, char** argv) {
     CHECK(keel::Wave::from_arrays(grid, sea, grid, uplift, {{"far", 50, 50, 0}}).warnings().size() == 1);
     THROWS(keel::Wave::from_arrays(grid, land, grid, uplift), "all land");
     THROWS(keel::Wave::from_arrays(grid, {-1, -2}, grid, uplift), "2 values do not fill");
+
+    keel::WaveOptions part;
+    part.region[0] = -158, part.region[1] = -153, part.region[2] = 17, part.region[3] = 22;
+    part.resolution = 1.0 / 6, part.kajiura_filter = part.horizontal_motion = 1;
+    const std::string source = data + "sources/hawaii.flt", gauges = data + "pois/hawaii.poi";
+    keel::Wave hawaii = keel::Wave::from_files(data + "formats/gmt4.nc", source, gauges, part);
+    CHECK(hawaii.info().grid.nx == 31 && hawaii.read(KEEL_WAVE_DEPTH).at(0) > 4000);
+    keel::WaveOutputs outputs;
+    outputs.netcdf = "hawaii.nc", outputs.picture = "hawaii.png", outputs.frames_in_netcdf = 1;
+    hawaii.run(600, outputs);
+    CHECK(std::ifstream("hawaii.nc").get() == 'C' && std::ifstream("hawaii.png").get() == 0x89);
+
+    std::ofstream("list.csv") << "source,weight\n\"" << source << "\",3\nmissing.flt,1\n";
+    keel::WaveEnsembleOptions ensemble;
+    for (const int restart : {1, 0}) {
+        ensemble.restart = restart;
+        const keel::WaveEnsembleReport report = keel::run_wave_ensemble(data + "grids/hawaii.grd", "list.csv", "", 600, ensemble);
+        CHECK(report.finished == 1 && report.failed == 1 && report.resumed == std::size_t(!restart));
+        CHECK(report.warnings.size() == 1 && report.warnings[0].find("missing.flt") != std::string::npos);
+    }
     puts("ok");
 }

@@ -16,6 +16,33 @@ struct WaveOutputs : keel_wave_outputs {
     WaveOutputs() { check(keel_wave_outputs_init(this, sizeof(keel_wave_outputs))); }
 };
 
+/// keel_wave_ensemble_options, starting with the defaults.
+struct WaveEnsembleOptions : keel_wave_ensemble_options {
+    WaveEnsembleOptions() { check(keel_wave_ensemble_options_init(this, sizeof(keel_wave_ensemble_options))); }
+};
+
+/// What keel_wave_run_ensemble did, and its warnings: one for each failed scenario among them.
+struct WaveEnsembleReport : keel_wave_ensemble_report {
+    std::vector<std::string> warnings;
+};
+
+/// Runs or resumes an ensemble. An empty `gauge_path` means no gauges.
+inline WaveEnsembleReport run_wave_ensemble(const std::string& grid_path, const std::string& list_path,
+                                            const std::string& gauge_path, double seconds,
+                                            WaveEnsembleOptions ensemble = WaveEnsembleOptions(),
+                                            const WaveOptions& options = WaveOptions()) {
+    WaveEnsembleReport report;
+    if (!ensemble.warn) {
+        ensemble.warn_context = &report.warnings;
+        ensemble.warn = [](void* texts, const char* text) noexcept {
+            static_cast<std::vector<std::string>*>(texts)->push_back(text);
+        };
+    }
+    check(keel_wave_run_ensemble(grid_path.c_str(), list_path.c_str(), gauge_path.empty() ? nullptr : gauge_path.c_str(),
+                                 seconds, &options, &ensemble, &report, sizeof(keel_wave_ensemble_report)));
+    return report;
+}
+
 /// One gauge's samples: seconds, and heights times the gauge's factor.
 struct WaveSeries {
     std::vector<double> times;

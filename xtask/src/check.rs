@@ -1,5 +1,7 @@
 //! Tests and lints.
 
+use std::process::Command;
+
 use anyhow::Result;
 use xshell::cmd;
 
@@ -9,11 +11,21 @@ use crate::Workspace;
 pub(crate) const ALL_TESTS: [&str; 5] =
     ["--profile", "checked", "--workspace", "--features", "ffi-tests/staged"];
 
+/// Whether the `mpi` feature can be built and tested here.
+fn has_mpi() -> bool {
+    // Debian ships mpicc with mpirun, but the header in another package.
+    let mut preprocess = Command::new("mpicc");
+    preprocess.args(["-E", "-include", "mpi.h", "-x", "c", "/dev/null"]);
+    which::which("mpirun").is_ok()
+        && preprocess.output().is_ok_and(|output| output.status.success())
+}
+
 impl Workspace {
     pub(crate) fn lint(&self) -> Result<()> {
         self.provide_libclang()?;
         cmd!(self.shell, "cargo fmt --all --check").run()?;
-        Ok(cmd!(self.shell, "cargo clippy --workspace --all-targets --all-features -- -D warnings")
+        let features = if has_mpi() { "--all-features" } else { "--features=ffi-tests/staged" };
+        Ok(cmd!(self.shell, "cargo clippy --workspace --all-targets {features} -- -D warnings")
             .run()?)
     }
 
@@ -38,19 +50,22 @@ impl Workspace {
                 shell.var_os("KEEL_REFERENCE_DATA").is_some(),
                 "need KEEL_REFERENCE_DATA",
             ),
+            ("mpirun", has_mpi(), "need Open MPI (mpicc and mpirun)"),
             ("huge", false, "need up to 100 GB of device memory (`run.sh huge` in the GPU bundle)"),
         ];
         let unmet: Vec<_> = needs.into_iter().filter(|(_, met, _)| !met).collect();
         let skips: Vec<&str> = unmet.iter().flat_map(|(word, ..)| ["--skip", word]).collect();
 
-        cmd!(shell, "cargo test {ALL_TESTS...} --no-fail-fast").run()?;
+        let mpi = has_mpi().then_some("--features=keel-cli/mpi");
+        let tests = &ALL_TESTS.into_iter().chain(mpi).collect::<Vec<_>>();
+        cmd!(shell, "cargo test {tests...} --no-fail-fast").run()?;
         if unmet.len() < needs.len() {
-            cmd!(shell, "cargo test {ALL_TESTS...} --no-fail-fast --tests -- --ignored {skips...}")
+            cmd!(shell, "cargo test {tests...} --no-fail-fast --tests -- --ignored {skips...}")
                 .run()?;
         }
 
         let ignored =
-            cmd!(shell, "cargo test {ALL_TESTS...} --quiet --tests -- --ignored --list").read()?;
+            cmd!(shell, "cargo test {tests...} --quiet --tests -- --ignored --list").read()?;
         let mut not_run: Vec<&str> =
             ignored.lines().filter_map(|line| line.strip_suffix(": test")).collect();
         println!("All tests that ran passed.");

@@ -51,6 +51,8 @@ enum Task {
         #[arg(long, short)]
         package: Vec<String>,
     },
+    /// Remake docs/validation.md and its picture; needs KEEL_REFERENCE_DATA
+    Validate,
     /// Regenerate include/keel.h
     Header,
 }
@@ -91,6 +93,10 @@ fn main() -> Result<()> {
                 .cmd(workspace.target.join("release/keel-bench"))
                 .args(arguments)
                 .quiet()
+                .run()?)
+        }
+        Task::Validate => {
+            Ok(cmd!(shell, "cargo run --profile checked --package keel-wave --example validation")
                 .run()?)
         }
         Task::Header => Ok(cmd!(shell, "cargo test --package ffi-tests --test header is_current")

@@ -1,10 +1,13 @@
 //! The tsunami solver.
 
+mod ensemble;
+
 use std::ffi::{CString, c_char};
 use std::ops::ControlFlow;
 
 use ::keel_wave::{
-    Field, GaugeResult, GaugeSite, Geometry, Grid, Model, Solver, Source, Timings, Window,
+    Description, Field, GaugeResult, GaugeSite, Geometry, Grid, Model, Solver, Source, Timings,
+    Window,
 };
 use keel_core::{Error, Result, cpu, require};
 use parking_lot::Mutex;
@@ -14,7 +17,8 @@ use crate::ffi;
 use crate::status::{guard, keel_status};
 use crate::wave_options::{keel_wave_options, keel_wave_outputs, read_options, read_outputs};
 
-/// One of `KEEL_WAVE_HEIGHT`, `KEEL_WAVE_MAX_HEIGHT` and `KEEL_WAVE_ARRIVAL_TIME`.
+/// One of `KEEL_WAVE_HEIGHT`, `KEEL_WAVE_MAX_HEIGHT`, `KEEL_WAVE_ARRIVAL_TIME` and
+/// `KEEL_WAVE_DEPTH`.
 pub type keel_wave_field = i32;
 
 /// The height of the sea in metres; 0 on land.
@@ -23,6 +27,8 @@ pub const KEEL_WAVE_HEIGHT: keel_wave_field = 0;
 pub const KEEL_WAVE_MAX_HEIGHT: keel_wave_field = 1;
 /// Seconds until the wave arrived, or -1.
 pub const KEEL_WAVE_ARRIVAL_TIME: keel_wave_field = 2;
+/// The depth in metres that the solver uses; 0 on land.
+pub const KEEL_WAVE_DEPTH: keel_wave_field = 3;
 
 /// A tsunami simulation. Solvers share no state, and several can run at once.
 pub struct keel_wave {
@@ -133,25 +139,27 @@ pub struct keel_wave_timings {
 impl keel_wave {
     fn new(model: Model, device: keel_device) -> Result<Self> {
         let description = model.description();
-        let gauges = &description.gauges;
-        let rejections = gauges
-            .rejected
-            .iter()
-            .map(|gauge| format!("rejected gauge {}: {}", gauge.name, gauge.reason));
-        let warnings = description.warnings.iter().cloned().chain(rejections);
         Ok(Self {
-            gauge_names: gauges
+            gauge_names: description
+                .gauges
                 .accepted
                 .iter()
                 .map(|gauge| ffi::owned_text(&gauge.site.name))
                 .collect(),
-            warnings: warnings.map(ffi::owned_text).collect(),
+            warnings: warnings_of(description).collect(),
             solver: Mutex::new(Simulation {
                 solver: Solver::new(model, resolve(device)?)?,
                 gauge_results: None,
             }),
         })
     }
+}
+
+fn warnings_of(description: &Description) -> impl Iterator<Item = CString> {
+    let rejected = description.gauges.rejected.iter();
+    let rejections =
+        rejected.map(|gauge| format!("rejected gauge {}: {}", gauge.name, gauge.reason));
+    description.warnings.iter().cloned().chain(rejections).map(ffi::owned_text)
 }
 
 unsafe fn with_solver<T>(
@@ -179,8 +187,9 @@ unsafe fn copy_grid(
     Ok(Grid { geometry, values: copy })
 }
 
-/// Creates a solver from easyWave's input files: a Surfer 6 grid, a fault file or uplift grid,
-/// and a gauge file. `gauge_path` and `options` may be null.
+/// Creates a solver from files: a grid (NetCDF, GeoTIFF, ESRI ASCII or Surfer), a source (faults,
+/// .param, .fsp or an uplift grid), and gauges (easyWave's or CSV).
+/// `gauge_path` and `options` may be null.
 #[unsafe(no_mangle)]
 pub unsafe extern "C" fn keel_wave_create_from_files(
     grid_path: *const c_char,
@@ -260,7 +269,7 @@ pub unsafe extern "C" fn keel_wave_synchronize(wave: *mut keel_wave) -> keel_sta
 }
 
 /// Takes the steps up to the time `seconds` and writes easyWave's frames, maxima, arrival times
-/// and gauge files. Each appears whole or not at all. `outputs` may be null.
+/// and gauge files, and any NetCDF file and picture. Each appears whole or not at all. `outputs` may be null.
 #[unsafe(no_mangle)]
 pub unsafe extern "C" fn keel_wave_run(
     wave: *mut keel_wave,
@@ -345,6 +354,7 @@ pub unsafe extern "C" fn keel_wave_read_field(
             KEEL_WAVE_HEIGHT => Field::Height,
             KEEL_WAVE_MAX_HEIGHT => Field::MaxHeight,
             KEEL_WAVE_ARRIVAL_TIME => Field::ArrivalTime,
+            KEEL_WAVE_DEPTH => Field::Depth,
             _ => return Err(Error::InvalidArgument(format!("{field} is not a field"))),
         };
         let window = (!window.is_null()).then(|| ffi::borrow(window, "window")).transpose()?;

@@ -1,9 +1,11 @@
 //! The tsunami solver's settings.
 
 use std::ffi::c_char;
+use std::path::PathBuf;
+use std::ptr::null;
 
 use keel_core::Result;
-use keel_wave::{Outputs, Parameters};
+use keel_wave::{Observation, Outputs, Parameters, Region};
 
 use crate::device::{KEEL_DEVICE_DEFAULT, keel_device};
 use crate::ffi;
@@ -45,6 +47,28 @@ pub struct keel_wave_options {
     pub gauge_min_depth: f64,
     /// The greatest depth of that node (-poi_max_depth).
     pub gauge_max_depth: f64,
+    /// West, east, south and north of the part of a grid file to read; all 0 read all (--region).
+    pub region: [f64; 4],
+    /// Degrees between the nodes to read from a grid file; 0 reads all (--resolution).
+    pub resolution: f64,
+    /// Positive joins the west and east ends, and 0 leaves them open. Negative joins them if a
+    /// file in any format but Surfer 6 spans 360 degrees (--periodic).
+    pub periodic: i32,
+    /// Non-zero lets faults slip at their rupture times and over their rise times (--timed).
+    pub timed_rupture: i32,
+    /// Non-zero adds the uplift from horizontal motion of a sloping sea floor (--horizontal).
+    pub horizontal_motion: i32,
+    /// Non-zero smooths the uplift by Kajiura's filter (--kajiura).
+    pub kajiura_filter: i32,
+}
+
+/// Measurements to draw over a gauge's series. It never grows.
+#[repr(C)]
+pub struct keel_wave_observation {
+    /// The gauge's name.
+    pub gauge: *const c_char,
+    /// A file with two columns: seconds since the earthquake, and metres.
+    pub path: *const c_char,
 }
 
 /// Which files `keel_wave_run` writes. Start from `keel_wave_outputs_init`.
@@ -60,23 +84,43 @@ pub struct keel_wave_outputs {
     pub transparency: f64,
     /// Seconds of real time between early copies of the final files; 0 writes none (-dump).
     pub dump_interval: f64,
+    /// A NetCDF file for the maxima, the arrival times and the gauges, or null (--netcdf).
+    pub netcdf: *const c_char,
+    /// A PNG file for a map and the gauges' series, or null (--plot).
+    pub picture: *const c_char,
+    /// Measurements to draw in it (--observed).
+    pub observations: *const keel_wave_observation,
+    /// How many of those there are.
+    pub observation_count: usize,
+    /// Non-zero puts the frames in the NetCDF file, not in files of their own (--netcdf-frames).
+    pub frames_in_netcdf: i64,
 }
 
-/// Converts both ways, naming each of the plain numbers once.
+/// Converts both ways, naming each of the switches and the plain numbers once.
 macro_rules! mirror_parameters {
-    ($($field:ident),+) => {
+    ([$($switch:ident),+], $($field:ident),+) => {
         impl keel_wave_options {
             fn defaults(size: usize) -> Self {
-                let Parameters { coriolis, lower_faults, threads, $($field,)+ .. } = Parameters::default();
-                let (coriolis, lower_faults) = (coriolis.into(), lower_faults.into());
-                Self { size, device: KEEL_DEVICE_DEFAULT, threads: threads as u32, coriolis, lower_faults, $($field),+ }
+                let Parameters { threads, $($switch,)+ $($field,)+ .. } = Parameters::default();
+                Self {
+                    size,
+                    device: KEEL_DEVICE_DEFAULT,
+                    threads: threads as u32,
+                    region: [0.0; 4],
+                    resolution: 0.0,
+                    periodic: -1,
+                    $($switch: $switch.into(),)+
+                    $($field),+
+                }
             }
 
             fn parameters(&self) -> Parameters {
-                let mut parameters = Parameters::default();
+                let (mut parameters, [west, east, south, north]) = (Parameters::default(), self.region);
                 parameters.threads = self.threads as usize;
-                parameters.coriolis = self.coriolis != 0;
-                parameters.lower_faults = self.lower_faults != 0;
+                parameters.selection.region = (self.region != [0.0; 4]).then_some(Region { west, east, south, north });
+                parameters.selection.resolution = (self.resolution != 0.0).then_some(self.resolution);
+                parameters.periodic = (self.periodic >= 0).then_some(self.periodic > 0);
+                $(parameters.$switch = self.$switch != 0;)+
                 $(parameters.$field = self.$field;)+
                 parameters
             }
@@ -85,6 +129,7 @@ macro_rules! mirror_parameters {
 }
 
 mirror_parameters!(
+    [coriolis, lower_faults, timed_rupture, horizontal_motion, kajiura_filter],
     time_step,
     min_depth,
     source_cut_relative,
@@ -101,7 +146,18 @@ mirror_parameters!(
 impl keel_wave_outputs {
     fn defaults(size: usize) -> Self {
         let Outputs { frame_interval, transparency, dump_interval, .. } = Outputs::default();
-        Self { size, label: std::ptr::null(), frame_interval, transparency, dump_interval }
+        Self {
+            size,
+            label: null(),
+            frame_interval,
+            transparency,
+            dump_interval,
+            netcdf: null(),
+            picture: null(),
+            observations: null(),
+            observation_count: 0,
+            frames_in_netcdf: 0,
+        }
     }
 }
 
@@ -113,14 +169,26 @@ pub(crate) unsafe fn read_options(
     Ok((options.parameters(), options.device))
 }
 
+pub(crate) unsafe fn optional_path(path: *const c_char, name: &str) -> Result<Option<PathBuf>> {
+    // SAFETY: keel.h's rule for pointers.
+    (!path.is_null()).then(|| unsafe { ffi::path(path, name) }.map(PathBuf::from)).transpose()
+}
+
 pub(crate) unsafe fn read_outputs(outputs: *const keel_wave_outputs) -> Result<Outputs> {
     // SAFETY: keel.h's rule for pointers.
     let given = unsafe { ffi::options(outputs, "outputs", keel_wave_outputs::defaults(0))? };
     let mut outputs = Outputs::default();
-    if !given.label.is_null() {
-        // SAFETY: as above.
-        outputs.label = unsafe { ffi::path(given.label, "label")? }.into();
+    // SAFETY: as above.
+    unsafe {
+        outputs.label = optional_path(given.label, "label")?.map_or(outputs.label, Into::into);
+        outputs.netcdf = optional_path(given.netcdf, "netcdf")?;
+        outputs.picture = optional_path(given.picture, "picture")?;
+        for observed in ffi::slice(given.observations, given.observation_count, "observations")? {
+            let gauge = ffi::text(observed.gauge, "gauge")?.to_bytes();
+            outputs.observations.push(Observation::read(gauge, ffi::path(observed.path, "path")?)?);
+        }
     }
+    outputs.frames_in_netcdf = given.frames_in_netcdf != 0;
     outputs.frame_interval = given.frame_interval;
     outputs.transparency = given.transparency;
     outputs.dump_interval = given.dump_interval;

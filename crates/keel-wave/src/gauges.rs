@@ -12,7 +12,20 @@ use crate::{EARTH_RADIUS, Geometry, Parameters, require_data, within};
 
 /// What a CSV file may call the name, longitude, latitude and Green's-law flag.
 const COLUMNS: [Column; 4] = [
-    Column::optional(&["name", "stationname", "gaugename", "sitename", "station", "gauge", "site", "id", "stationid", "gaugeid", "code", "label"]),
+    Column::optional(&[
+        "name",
+        "stationname",
+        "gaugename",
+        "sitename",
+        "station",
+        "gauge",
+        "site",
+        "id",
+        "stationid",
+        "gaugeid",
+        "code",
+        "label",
+    ]),
     Column::required(&["longitude", "lon", "long", "lng", "x"]),
     Column::required(&["latitude", "lat", "y"]),
     Column::optional(&["greenslaw"]),
@@ -97,7 +110,10 @@ impl GaugeList {
         // A title of two words must not turn the whole file into one of indices.
         let by_index = first.words.len() == 2
             && text::number(first.words[1], "").is_ok()
-            && text::records(&bytes).map(with_commas_if_needed).nth(1).is_none_or(|second| second.words.len() < 3);
+            && text::records(&bytes)
+                .map(with_commas_if_needed)
+                .nth(1)
+                .is_none_or(|second| second.words.len() < 3);
         self.any_by_position |= !by_index;
         let mut warnings = Vec::new();
         for record in records {
@@ -128,7 +144,8 @@ impl GaugeList {
             let place = || {
                 row.check()?;
                 let greens_law = !flag.is_empty() && table.number(flag, "greens_law")? != 0.0;
-                let (lon, lat) = (table.number(lon, "the longitude")?, table.number(lat, "the latitude")?);
+                let (lon, lat) =
+                    (table.number(lon, "the longitude")?, table.number(lat, "the latitude")?);
                 snap(GaugeSite { name: name.clone(), lon, lat, greens_law }, sea, parameters)
             };
             let gauge = place().map_err(within(format_args!("line {}", row.line)));
@@ -151,7 +168,11 @@ impl GaugeList {
 fn with_commas_if_needed(record: Record<'_>) -> Record<'_> {
     let is_number = |word: &&[u8]| text::number(word, "").is_ok();
     let is_plain = record.words.len() > 1 && record.words[1..].iter().take(2).all(is_number);
-    if is_plain || record.words[0].iter().all(|byte| *byte == b',') { record } else { record.split_at_commas() }
+    if is_plain || record.words[0].iter().all(|byte| *byte == b',') {
+        record
+    } else {
+        record.split_at_commas()
+    }
 }
 
 /// The site, and the first word that was of no use.
@@ -209,7 +230,12 @@ fn snap(site: GaugeSite, sea: &Sea, parameters: &Parameters) -> Result<Gauge> {
     let column = ((lon - geometry.west) / geometry.lon_step()).trunc();
     let row = ((lat - geometry.south) / geometry.lat_step()).trunc();
     let on_grid = (0.0..nx as f64).contains(&column) && (0.0..ny as f64).contains(&row);
-    require_data!(on_grid, "{} E, {lat} N is outside the grid ({geometry}){}", site.lon, geometry.swap_hint(lon, lat));
+    require_data!(
+        on_grid,
+        "{} E, {lat} N is outside the grid ({geometry}){}",
+        site.lon,
+        geometry.swap_hint(lon, lat)
+    );
     let (i0, j0) = (column as usize, row as usize);
 
     let cosine = geometry.angle(j0, 0.5).cos();
@@ -234,11 +260,15 @@ fn snap(site: GaugeSite, sea: &Sea, parameters: &Parameters) -> Result<Gauge> {
         let (south, north) = (j0.saturating_sub(ring), (j0 + ring + 1).min(ny - 1));
         let perimeter = (west..=east).flat_map(|i| {
             let stride = if i == west || i == east { 1 } else { (north - south).max(1) };
-            (south..=north).step_by(stride).filter_map(move |j| Some((sea.column_beside(i0, i)?, j)))
+            (south..=north)
+                .step_by(stride)
+                .filter_map(move |j| Some((sea.column_beside(i0, i)?, j)))
         });
         perimeter
             .filter(|&(i, j)| (least..=greatest).contains(&sea.depth(i, j).into()))
-            .map(|(i, j)| (kilometres(shortest(lon - geometry.lon(i)), lat - geometry.lat(j)), i, j))
+            .map(|(i, j)| {
+                (kilometres(shortest(lon - geometry.lon(i)), lat - geometry.lat(j)), i, j)
+            })
             .min_by(|a, b| a.0.total_cmp(&b.0))
     });
     match nearest_of_each.next().filter(|(distance, ..)| *distance <= reach) {

@@ -103,7 +103,8 @@ impl Geometry {
 
     /// Whether a point is within the outermost nodes.
     pub(crate) fn holds(&self, lon: f64, lat: f64) -> bool {
-        (self.west..=self.east).contains(&self.wrap(lon)) && (self.south..=self.north).contains(&lat)
+        (self.west..=self.east).contains(&self.wrap(lon))
+            && (self.south..=self.north).contains(&lat)
     }
 
     /// To follow the news that a point is outside the grid.

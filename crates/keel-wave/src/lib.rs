@@ -35,7 +35,10 @@ mod surfer;
 mod table;
 mod text;
 
-pub use ensemble::{Alone, Ensemble, EnsembleProgress, EnsembleReport, Scenario, ScenarioSource, Team};
+pub use ensemble::{
+    Alone, Ensemble, EnsembleProgress, EnsembleReport, FailedScenario, Scenario, ScenarioSource,
+    Team,
+};
 pub use gauges::{Gauge, GaugeList, GaugeSite, RejectedGauge};
 pub use grid::{Geometry, Grid, Window};
 pub use model::{Basin, Description, Model};
@@ -57,7 +60,9 @@ fn time_of(step: u64, time_step: f64) -> f64 {
     seconds.trunc() + (seconds.fract() * 1e9).round() / 1e9
 }
 
-fn tune(name: &str, default: usize) -> usize { std::env::var(name).map_or(default, |v| v.parse().unwrap()) } // TUNE
+fn tune(name: &str, default: usize) -> usize {
+    std::env::var(name).map_or(default, |v| v.parse().unwrap())
+} // TUNE
 
 /// Returns [`keel_core::Error::InvalidData`] with a formatted message unless the condition holds.
 macro_rules! require_data {

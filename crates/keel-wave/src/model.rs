@@ -105,7 +105,8 @@ impl Basin {
         let (start, path) = (Instant::now(), grid.as_ref());
         let (bathymetry, may_join) = raster::read(path, &parameters.selection)?;
         let periodic = may_join && bathymetry.geometry.columns_in_a_turn().is_some();
-        let mut basin = Self::prepare(bathymetry, periodic, parameters).map_err(within(path.display()))?;
+        let mut basin =
+            Self::prepare(bathymetry, periodic, parameters).map_err(within(path.display()))?;
         basin.0.preparation = start.elapsed();
         Ok(basin)
     }
@@ -139,20 +140,37 @@ impl Basin {
         Ok(model)
     }
 
+    /// The same basin, whose models work on other threads.
+    pub(crate) fn with_threads(&self, threads: Arc<ThreadPool>) -> Self {
+        let (description, sea) = (self.0.description.clone(), self.0.sea.clone());
+        Self(Model { description, sea, threads, displacement: Displacement::default(), ..self.0 })
+    }
+
     fn displaced(&self, source: &Source, start: Instant) -> Result<Model> {
         let Model { description, sea, threads, preparation, .. } = &self.0;
         let mut description = description.clone();
         let displacement = threads.install(|| source.displace(sea, &mut description))?;
         let preparation = *preparation + start.elapsed();
-        Ok(Model { description, sea: sea.clone(), displacement, threads: threads.clone(), preparation })
+        Ok(Model {
+            description,
+            sea: sea.clone(),
+            displacement,
+            threads: threads.clone(),
+            preparation,
+        })
     }
 
-    fn prepare(bathymetry: Grid, periodic_by_default: bool, parameters: &Parameters) -> Result<Self> {
+    fn prepare(
+        bathymetry: Grid,
+        periodic_by_default: bool,
+        parameters: &Parameters,
+    ) -> Result<Self> {
         let start = Instant::now();
         parameters.check()?;
         let threads = cpu::threads(parameters.threads)?;
         let periodic = parameters.periodic.unwrap_or(periodic_by_default);
-        let sea = Arc::new(threads.install(|| Sea::new(bathymetry, parameters.min_depth, periodic))?);
+        let sea =
+            Arc::new(threads.install(|| Sea::new(bathymetry, parameters.min_depth, periodic))?);
         let (time_step, warning) = sea.time_step(parameters.time_step)?;
         let description = Description {
             geometry: sea.geometry,

@@ -159,7 +159,9 @@ impl Sea {
     fn add_margins(&mut self) {
         let (nx, repeated) = (self.geometry.nx, SEAM_MARGIN - 1);
         let rows = self.depths.chunks(nx);
-        let parts: Vec<&[f32]> = rows.flat_map(|row| [&[LAND], &row[nx - repeated..], row, &row[..repeated], &[LAND]]).collect();
+        let parts: Vec<&[f32]> = rows
+            .flat_map(|row| [&[LAND], &row[nx - repeated..], row, &row[..repeated], &[LAND]])
+            .collect();
         (self.depths, self.margin) = (parts.concat(), SEAM_MARGIN);
     }
 
@@ -181,7 +183,8 @@ fn one_turn(Grid { geometry, mut values }: Grid) -> Result<Grid> {
             geometry.nx
         ))
     })?;
-    (0..geometry.ny).for_each(|j| values.copy_within(j * geometry.nx..j * geometry.nx + nx, j * nx));
+    (0..geometry.ny)
+        .for_each(|j| values.copy_within(j * geometry.nx..j * geometry.nx + nx, j * nx));
     values.truncate(nx * geometry.ny);
     Ok(Grid { geometry: Geometry { nx, east: geometry.lon(nx - 1), ..geometry }, values })
 }

@@ -40,14 +40,23 @@ impl Column {
 impl<const N: usize> Table<N> {
     /// `None` unless an early line names the required columns between commas or semicolons.
     pub(crate) fn find(bytes: &[u8], columns: &[Column; N]) -> Result<Option<Self>> {
-        let lines = text::lines(bytes).take(LINES_SEARCHED).filter(|(_, line)| !line.trim_start().starts_with(b";"));
+        let lines = text::lines(bytes)
+            .take(LINES_SEARCHED)
+            .filter(|(_, line)| !line.trim_start().starts_with(b";"));
         for (number, line) in lines {
             for delimiter in [b',', b';'].into_iter().filter(|delimiter| line.contains(delimiter)) {
                 let headings: Vec<_> = line.split_str(&[delimiter]).map(simplified).collect();
                 let places = columns.each_ref().map(|column| {
-                    column.names.iter().find_map(|name| headings.iter().position(|heading| heading == name))
+                    column
+                        .names
+                        .iter()
+                        .find_map(|name| headings.iter().position(|heading| heading == name))
                 });
-                if columns.iter().zip(places).all(|(column, place)| place.is_some() || !column.is_required) {
+                if columns
+                    .iter()
+                    .zip(places)
+                    .all(|(column, place)| place.is_some() || !column.is_required)
+                {
                     return Self::read(bytes, number, delimiter, places).map(Some);
                 }
             }
@@ -63,10 +72,16 @@ impl<const N: usize> Table<N> {
         }
     }
 
-    fn read(bytes: &[u8], header_line: usize, delimiter: u8, places: [Option<usize>; N]) -> Result<Self> {
+    fn read(
+        bytes: &[u8],
+        header_line: usize,
+        delimiter: u8,
+        places: [Option<usize>; N],
+    ) -> Result<Self> {
         let body = bstr::join("\n", text::lines(bytes).skip(header_line - 1).map(|(_, line)| line));
         let mut builder = csv::ReaderBuilder::new();
-        let mut reader = builder.delimiter(delimiter).flexible(true).trim(csv::Trim::All).from_reader(&body[..]);
+        let mut reader =
+            builder.delimiter(delimiter).flexible(true).trim(csv::Trim::All).from_reader(&body[..]);
         let width = reader.byte_headers().map_err(bad_data)?.len();
         let mut rows = Vec::new();
         for record in reader.byte_records() {
@@ -76,11 +91,14 @@ impl<const N: usize> Table<N> {
             }
             // A record's position is that of any blank lines before it.
             let start = record.position().expect("a record that was read has a position");
-            let blank = body[start.byte() as usize..].iter().take_while(|byte| **byte == b'\n').count();
+            let blank =
+                body[start.byte() as usize..].iter().take_while(|byte| **byte == b'\n').count();
             rows.push(Row {
                 line: header_line - 1 + start.line() as usize + blank,
                 text: bstr::join([delimiter], &record).into(),
-                fields: places.map(|place| place.and_then(|place| record.get(place)).unwrap_or_default().trim().into()),
+                fields: places.map(|place| {
+                    place.and_then(|place| record.get(place)).unwrap_or_default().trim().into()
+                }),
                 has_surplus: record.iter().skip(width).any(|field| !field.is_empty()),
             });
         }
@@ -101,11 +119,18 @@ impl<const N: usize> Row<N> {
 /// `"Longitude (°E)"` and `lon_deg` become `longitude` and `lon`.
 fn simplified(heading: &[u8]) -> String {
     let before_unit = heading.chars().take_while(|letter| !"([".contains(*letter));
-    let letters: String = before_unit.filter(char::is_ascii_alphabetic).map(|letter| letter.to_ascii_lowercase()).collect();
+    let letters: String = before_unit
+        .filter(char::is_ascii_alphabetic)
+        .map(|letter| letter.to_ascii_lowercase())
+        .collect();
     letters.trim_end_matches("degrees").trim_end_matches("deg").into()
 }
 
 /// A user's text for a CSV cell, which a spreadsheet must not take for a formula.
 pub(crate) fn as_text(text: &str) -> String {
-    if text.starts_with(['=', '+', '-', '@', '\t', '\r']) { format!("'{text}") } else { text.into() }
+    if text.starts_with(['=', '+', '-', '@', '\t', '\r']) {
+        format!("'{text}")
+    } else {
+        text.into()
+    }
 }

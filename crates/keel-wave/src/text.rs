@@ -127,7 +127,11 @@ impl<'a, R: BufRead> Words<'a, R> {
             self.has_commas |= rest.get(length) == Some(&b',');
             let is_complete = length < rest.len() || buffer.is_empty();
             self.reader.consume(gap + length);
-            require_data!(self.word.len() <= MAX_WORD, "`{}...` is not a number", excerpt(&self.word));
+            require_data!(
+                self.word.len() <= MAX_WORD,
+                "`{}...` is not a number",
+                excerpt(&self.word)
+            );
             if is_complete {
                 // DOS ends a text file with Ctrl-Z.
                 return Ok(if self.word == b"\x1a" { b"" } else { &self.word });
@@ -143,9 +147,9 @@ impl<'a, R: BufRead> Words<'a, R> {
     /// Decimal commas make a grid seem to have too many values, so its errors mention them.
     pub(crate) fn explain(&self, error: Error) -> Error {
         match error {
-            Error::InvalidData(message) if self.has_commas => {
-                Error::InvalidData(format!("{message}; commas separate values, so decimals need a point"))
-            }
+            Error::InvalidData(message) if self.has_commas => Error::InvalidData(format!(
+                "{message}; commas separate values, so decimals need a point"
+            )),
             other => other,
         }
     }
@@ -155,6 +159,8 @@ impl<'a, R: BufRead> Words<'a, R> {
 pub(crate) fn grid_value(word: &[u8], column: usize, row: usize) -> Result<f32> {
     plain(word).parse().map_err(|_| {
         let (column, row, word) = (column + 1, row + 1, excerpt(word));
-        Error::InvalidData(format!("value {column} of row {row} is `{word}`, which is not a number"))
+        Error::InvalidData(format!(
+            "value {column} of row {row} is `{word}`, which is not a number"
+        ))
     })
 }

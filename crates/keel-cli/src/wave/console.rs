@@ -23,8 +23,9 @@ impl Console {
     }
 
     pub(super) fn show_bar(&mut self, length: u64, position: &str) {
-        let style =
-            ProgressStyle::with_template(&format!("{{wide_bar}} {{percent:>3}} %  {position}  {{eta}} left"));
+        let style = ProgressStyle::with_template(&format!(
+            "{{wide_bar}} {{percent:>3}} %  {position}  {{eta}} left"
+        ));
         let bar = ProgressBar::new(length).with_style(style.expect("the template is valid"));
         self.bar = bar.with_finish(ProgressFinish::AndClear);
     }

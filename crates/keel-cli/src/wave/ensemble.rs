@@ -18,13 +18,20 @@ use super::{catch_signals, log_settings, rejections, start_log, while_opening};
 const SOME_FAILED: u8 = 1;
 
 /// Returns the exit status.
-pub(super) fn run(job: &Job, words: &[OsString], grid: &Path, list: &Path, seconds: f64) -> Result<u8> {
+pub(super) fn run(
+    job: &Job,
+    words: &[OsString],
+    grid: &Path,
+    list: &Path,
+    seconds: f64,
+) -> Result<u8> {
     let (start, ranks) = (Instant::now(), Ranks::join()?);
     let (rank, size) = ranks.team.rank_and_size();
     let prepare = || {
         let mut console = if rank == 0 { start_log(job, words)? } else { Console::new(false)? };
         let load = || {
-            let (scenarios, mut basin) = (Scenario::read_list(list)?, Basin::load(grid, &job.parameters)?);
+            let (scenarios, mut basin) =
+                (Scenario::read_list(list)?, Basin::load(grid, &job.parameters)?);
             job.gauges.iter().try_for_each(|gauges| basin.load_gauges(gauges))?;
             Ok((scenarios, basin))
         };
@@ -48,15 +55,21 @@ pub(super) fn run(job: &Job, words: &[OsString], grid: &Path, list: &Path, secon
     let report = ensemble.run(&basin, &scenarios, &device, &*ranks.team, |progress| {
         console.bar.set_length(progress.total as u64);
         console.bar.set_position(progress.done as u64);
-        if signal.load(Ordering::Relaxed) == 0 { ControlFlow::Continue(()) } else { ControlFlow::Break(()) }
+        if signal.load(Ordering::Relaxed) == 0 {
+            ControlFlow::Continue(())
+        } else {
+            ControlFlow::Break(())
+        }
     })?;
     console.bar.finish_and_clear();
     let Some(report) = report else { return Ok(0) };
 
-    let failures = report.failures.iter().map(|(index, cause)| format!("scenario {} failed: {cause}", scenarios[*index].name));
-    console.warn(&failures.collect::<Vec<_>>())?;
+    console.warn(&report.failures.iter().map(ToString::to_string).collect::<Vec<_>>())?;
     if report.left > 0 {
-        console.warn(&[format!("interrupted with {} scenario(s) left; the same command resumes", report.left)])?;
+        console.warn(&[format!(
+            "interrupted with {} scenario(s) left; the same command resumes",
+            report.left
+        )])?;
         return Ok(128 + signal.load(Ordering::Relaxed) as u8);
     }
     let (description, label) = (basin.description(), ensemble.label.display());
@@ -69,12 +82,18 @@ pub(super) fn run(job: &Job, words: &[OsString], grid: &Path, list: &Path, secon
             start.elapsed().as_secs_f64(),
             device.name()
         ),
-        format!("Wrote {label}.*: maps, the table of scenarios, {} gauge(s) each", description.gauges.accepted.len()),
+        format!(
+            "Wrote {label}.*: maps, the table of scenarios, {} gauge(s) each",
+            description.gauges.accepted.len()
+        ),
     ];
     lines.extend(rejections(description));
     if job.verbose {
         let (steps, nodes) = (description.steps_until(seconds), description.geometry.whole().len());
-        lines.push(format!("Computing: {:.4} s, for {steps} steps on {nodes} nodes each", report.computing.as_secs_f64()));
+        lines.push(format!(
+            "Computing: {:.4} s, for {steps} steps on {nodes} nodes each",
+            report.computing.as_secs_f64()
+        ));
     }
     console.say(&lines.join("\n"))?;
     Ok(if report.failures.is_empty() { 0 } else { SOME_FAILED })

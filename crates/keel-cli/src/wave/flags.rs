@@ -90,7 +90,11 @@ const FLAGS: [Flag; 29] = [
 
 impl Mode {
     pub(super) fn of(words: &[OsString]) -> Self {
-        if words.first().is_some_and(|word| word == "ensemble") { Self::Ensemble } else { Self::Single }
+        if words.first().is_some_and(|word| word == "ensemble") {
+            Self::Ensemble
+        } else {
+            Self::Single
+        }
     }
 }
 

@@ -54,9 +54,16 @@ const OPTIONS: &[LongOption] = options! {
 };
 
 /// Applies `word` if it is one of the options, taking its value from after `=` or from `rest`.
-pub(super) fn apply<'a>(job: &mut Job, word: &OsStr, rest: &mut impl Iterator<Item = &'a OsString>) -> Result<bool> {
-    let Some(word) = word.as_bytes().strip_prefix(b"--").map(OsStr::from_bytes) else { return Ok(false) };
-    let (name, attached) = split_at_equals(word).map_or((word, None), |(name, value)| (name, Some(value)));
+pub(super) fn apply<'a>(
+    job: &mut Job,
+    word: &OsStr,
+    rest: &mut impl Iterator<Item = &'a OsString>,
+) -> Result<bool> {
+    let Some(word) = word.as_bytes().strip_prefix(b"--").map(OsStr::from_bytes) else {
+        return Ok(false);
+    };
+    let (name, attached) =
+        split_at_equals(word).map_or((word, None), |(name, value)| (name, Some(value)));
     let Some(option) = OPTIONS.iter().find(|option| name == option.name) else { return Ok(false) };
     let name = option.name;
     let other = if job.mode == Mode::Single { "an ensemble" } else { "a single run" };
@@ -64,16 +71,25 @@ pub(super) fn apply<'a>(job: &mut Job, word: &OsStr, rest: &mut impl Iterator<It
     require!(attached.is_none() || !option.value.is_empty(), "--{name} takes no value");
     let value = match option.value {
         "" => Some(OsStr::new("")),
-        _ => attached.or_else(|| rest.next().map(OsString::as_os_str).filter(|value| !Job::is_flag(value))),
+        _ => attached
+            .or_else(|| rest.next().map(OsString::as_os_str).filter(|value| !Job::is_flag(value))),
     };
-    let value = value.ok_or_else(|| Error::InvalidArgument(format!("--{name} needs {}", option.value)))?;
-    (option.set)(job, value).map(|()| true).map_err(|error| Error::InvalidArgument(format!("--{name}: {error}")))
+    let value =
+        value.ok_or_else(|| Error::InvalidArgument(format!("--{name} needs {}", option.value)))?;
+    (option.set)(job, value)
+        .map(|()| true)
+        .map_err(|error| Error::InvalidArgument(format!("--{name}: {error}")))
 }
 
 pub(super) fn usage(mode: Mode) -> String {
     let mut text = String::new();
     for option in OPTIONS.iter().filter(|option| option.only_for.is_none_or(|only| only == mode)) {
-        _ = writeln!(text, "  {:<22}{}", format!("--{} {}", option.name, option.value), option.meaning);
+        _ = writeln!(
+            text,
+            "  {:<22}{}",
+            format!("--{} {}", option.name, option.value),
+            option.meaning
+        );
     }
     text
 }
@@ -95,11 +111,15 @@ fn heights(list: &OsStr) -> Result<Vec<f64>> {
 fn degrees(step: &OsStr) -> Result<f64> {
     let step = step.to_string_lossy();
     let mut units = [('d', 1.0), ('m', 60.0), ('s', 3600.0)].into_iter();
-    let (digits, parts) = units.find_map(|(unit, parts)| Some((step.strip_suffix(unit)?, parts))).unwrap_or((&step, 1.0));
+    let (digits, parts) = units
+        .find_map(|(unit, parts)| Some((step.strip_suffix(unit)?, parts)))
+        .unwrap_or((&step, 1.0));
     Ok(number(digits)? / parts)
 }
 
 fn observed(word: &OsStr) -> Result<(OsString, OsString)> {
     let parts = split_at_equals(word).map(|(gauge, file)| (gauge.into(), file.into()));
-    parts.ok_or_else(|| Error::InvalidArgument(format!("expected GAUGE=FILE, not `{}`", word.display())))
+    parts.ok_or_else(|| {
+        Error::InvalidArgument(format!("expected GAUGE=FILE, not `{}`", word.display()))
+    })
 }

@@ -30,7 +30,11 @@ pub(crate) fn main(program: &str, words: &[OsString]) -> ExitCode {
     let asks =
         |options: &[&str]| words.iter().any(|word| options.iter().any(|option| word == option));
     if asks(&["--help", "-help", "-h", "--version"]) {
-        console::print(&if asks(&["--version"]) { VERSION.into() } else { flags::usage(program, Mode::of(words)) });
+        console::print(&if asks(&["--version"]) {
+            VERSION.into()
+        } else {
+            flags::usage(program, Mode::of(words))
+        });
         return ExitCode::SUCCESS;
     }
     if Mode::of(words) == Mode::Single {
@@ -162,7 +166,11 @@ fn log_settings(console: &mut Console, job: &Job, description: &Description) -> 
 }
 
 fn rejections(description: &Description) -> impl Iterator<Item = String> {
-    description.gauges.rejected.iter().map(|gauge| format!("Rejected gauge {}: {}", gauge.name, gauge.reason))
+    description
+        .gauges
+        .rejected
+        .iter()
+        .map(|gauge| format!("Rejected gauge {}: {}", gauge.name, gauge.reason))
 }
 
 fn summary(job: &Job, solver: &mut Solver, progress: Progress, start: Instant) -> Result<String> {

@@ -29,7 +29,10 @@ impl Ranks {
 
     /// The ranks on a machine take its GPUs in turn, unless one is named.
     pub(super) fn device(&self, choice: DeviceChoice) -> DeviceChoice {
-        let (Some(rank), DeviceChoice::Auto | DeviceChoice::BestGpu) = (self.local_rank, choice) else { return choice };
+        let (Some(rank), DeviceChoice::Auto | DeviceChoice::BestGpu) = (self.local_rank, choice)
+        else {
+            return choice;
+        };
         match keel_core::gpus().unwrap_or_default().len() {
             0 | 1 => choice,
             count => DeviceChoice::Gpu(rank % count),
@@ -49,7 +52,8 @@ mod world {
 
     pub(super) fn join() -> Result<Ranks> {
         let started = mpi::initialize_with_threading(mpi::Threading::Funneled);
-        let (universe, _) = started.ok_or(Error::InvalidArgument("MPI was already started".into()))?;
+        let (universe, _) =
+            started.ok_or(Error::InvalidArgument("MPI was already started".into()))?;
         let local_rank = universe.world().split_shared(0).rank() as usize;
         Ok(Ranks { team: Box::new(World(universe)), local_rank: Some(local_rank) })
     }

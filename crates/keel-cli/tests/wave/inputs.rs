@@ -27,14 +27,16 @@ fn bad_grids_are_named() {
         (dsaa("1000000000 1000000000 0 1 0 1", "-1"), "truncated"),
         (dsaa("3 3 0 1 0 1", "7"), "all land"),
         (dsaa("3 3 0 1 0 1", "nan"), "all land"),
-        (dsaa("3 3 0 1 0 1", "-1,5"), "value 1 of row 1 is `-1,5`"),
+        (dsaa("3 3 0 1 0 1", "-1,5"), "decimals need a point"),
+        (dsaa("3 3 0 1 0 1", "-1x"), "value 1 of row 1 is `-1x`"),
+        (dsaa("3 3 -40 -30 140 150", "-9"), "swapped"),
         (dsaa("3 3 1 0 0 1", "-9"), "reversed"),
         (dsaa("3 3 0 1 89 90", "-9"), "pole"),
         (dsaa("3 3 500000 600000 10 20", "-9"), "projected"),
-        (dsaa("3 3 0 0.001 0 0.001", "-4000"), "no time step"),
+        (dsaa("3 3 0 0.000001 0 0.000001", "-4000"), "no time step"),
         (b"DSAA 2 2 0 1 0 1 0 0 -1 -1 -1 -1".to_vec(), "each side needs 3"),
-        (b"CDF\x01".to_vec(), "DSAA or DSBB"),
-        (Vec::new(), "DSAA or DSBB"),
+        (b"GIF89a".to_vec(), "is not NetCDF, GeoTIFF"),
+        (Vec::new(), "is not NetCDF, GeoTIFF"),
     ] {
         folder.write("bad.grd", grid);
         folder.fail(&mut folder.command("-grid bad.grd -source sources/hawaii.flt -time 1"), cause);
@@ -60,6 +62,7 @@ fn bad_faults_are_named_with_their_line() {
         ("110 60", "110000 60000", "line 3: a fault of"),
         ("-slip 7", "-slip 7 -refpos top", "line 3: -refpos is `top`"),
         ("-154.93", "20", "is outside the grid"),
+        ("-154.93 19.07", "-154.93 40", "is outside the grid"),
         ("-slip 7", "-slip 0", "Zero initial displacement"),
         (FAULT, "", "holds no faults"),
     ] {

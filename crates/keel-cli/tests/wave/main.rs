@@ -1,7 +1,9 @@
 //! `keel wave` as its users run it.
 
+mod ensemble;
 mod files;
 mod inputs;
+mod real_data;
 mod references;
 
 use std::fs;
@@ -21,7 +23,7 @@ fn data(path: &str) -> PathBuf {
     repository().join("data/wave").join(path)
 }
 
-/// A working directory in which grids/, sources/ and pois/ are the repository's.
+/// A working directory in which formats/, grids/, sources/ and pois/ are the repository's.
 struct Folder(TempDir);
 
 impl Folder {
@@ -31,7 +33,7 @@ impl Folder {
 
     fn over(data: &Path) -> Self {
         let folder = Self(tempfile::tempdir().unwrap());
-        for name in ["grids", "sources", "pois"] {
+        for name in ["formats", "grids", "sources", "pois"] {
             std::os::unix::fs::symlink(data.join(name), folder.path(name)).unwrap();
         }
         folder

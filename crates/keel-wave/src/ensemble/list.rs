@@ -48,15 +48,27 @@ impl Scenario {
             let entries = entries(&text::read_all(text::open(path)?, path)?)?;
             require_data!(!entries.is_empty(), "the list holds no scenarios");
             let is_weighted = entries.iter().any(|entry| entry.2.is_some());
-            let mut taken: HashSet<_> = entries.iter().filter_map(|entry| Some(entry.3.as_ref()?.to_lowercase())).collect();
+            let mut taken: HashSet<_> =
+                entries.iter().filter_map(|entry| Some(entry.3.as_ref()?.to_lowercase())).collect();
             let scenario = |(number, (line, file, weight, name)): (usize, Entry)| {
                 // Beside rates of 1e-4, a default of 1 would swamp the maps.
-                require_data!(weight.is_some() == is_weighted, "line {line} has no weight, though others have");
+                require_data!(
+                    weight.is_some() == is_weighted,
+                    "line {line} has no weight, though others have"
+                );
                 let name = name.unwrap_or_else(|| {
                     let stem = file.file_stem().unwrap_or_default().to_string_lossy();
-                    if taken.insert(stem.to_lowercase()) { stem.into() } else { format!("{stem}-{number}") }
+                    if taken.insert(stem.to_lowercase()) {
+                        stem.into()
+                    } else {
+                        format!("{stem}-{number}")
+                    }
                 });
-                Ok(Self { name, source: ScenarioSource::File(path.with_file_name(file)), weight: weight.unwrap_or(1.0) })
+                Ok(Self {
+                    name,
+                    source: ScenarioSource::File(path.with_file_name(file)),
+                    weight: weight.unwrap_or(1.0),
+                })
             };
             (1..).zip(entries).map(scenario).collect::<Result<_>>()
         };
@@ -72,15 +84,22 @@ fn entries(bytes: &[u8]) -> Result<Vec<Entry>> {
             let entry = || {
                 row.check()?;
                 require_data!(!file.is_empty(), "there is no source");
-                let weight = (!weight.is_empty()).then(|| table.number(weight, "the weight")).transpose()?;
+                let weight =
+                    (!weight.is_empty()).then(|| table.number(weight, "the weight")).transpose()?;
                 Ok((row.line, path(file)?, weight, (!name.is_empty()).then(|| name.to_string())))
             };
             entry().map_err(within(format_args!("line {}", row.line)))
         });
         return entries.collect();
     }
-    let records = text::records(bytes).map(Record::split_at_commas).filter(|record| record.words.first().is_some_and(|word| word[0] != b'#'));
-    let is_header = |record: &Record<'_>| ["source", "file", "path"].iter().any(|name| record.words[0].eq_ignore_ascii_case(name.as_bytes()));
+    let records = text::records(bytes)
+        .map(Record::split_at_commas)
+        .filter(|record| record.words.first().is_some_and(|word| word[0] != b'#'));
+    let is_header = |record: &Record<'_>| {
+        ["source", "file", "path"]
+            .iter()
+            .any(|name| record.words[0].eq_ignore_ascii_case(name.as_bytes()))
+    };
     let entries = records.skip_while(is_header).map(|Record { line, text, words }| {
         let entry = || {
             let after_semicolon = text.split_once_str(";").and_then(|(_, rest)| rest.split_str(";").next());
@@ -104,9 +123,16 @@ pub(super) fn check(scenarios: &[Scenario]) -> Result<()> {
             "the scenario name `{name}` must have 1 to 200 bytes and no slash, since files are named after it"
         );
         require!(names.insert(name), "two scenarios are named `{name}`");
-        require!(*weight >= 0.0 && weight.is_finite(), "the weight of `{name}` is {weight}, but must be finite and not negative");
+        require!(
+            *weight >= 0.0 && weight.is_finite(),
+            "the weight of `{name}` is {weight}, but must be finite and not negative"
+        );
     }
     let total: f64 = scenarios.iter().map(|scenario| scenario.weight).sum();
-    require!(total > 0.0 && total.is_finite(), "the weights of {} scenarios add up to {total}", scenarios.len());
+    require!(
+        total > 0.0 && total.is_finite(),
+        "the weights of {} scenarios add up to {total}",
+        scenarios.len()
+    );
     Ok(())
 }

@@ -59,12 +59,28 @@ pub struct EnsembleReport {
     pub finished: usize,
     /// Those of them that an earlier run had finished.
     pub resumed: usize,
-    /// The index of each scenario that failed, and why. The next run tries them again.
-    pub failures: Vec<(usize, String)>,
+    /// The next run tries these again.
+    pub failures: Vec<FailedScenario>,
     /// Scenarios that are left because the run was stopped. If there are any, there are no maps.
     pub left: usize,
     /// From reading the first source to adding the last result.
     pub computing: Duration,
+}
+
+/// A scenario that is not in the sums.
+#[derive(Clone, Debug)]
+#[non_exhaustive]
+pub struct FailedScenario {
+    /// Its name.
+    pub name: String,
+    /// Why it failed.
+    pub cause: String,
+}
+
+impl std::fmt::Display for FailedScenario {
+    fn fmt(&self, f: &mut std::fmt::Formatter<'_>) -> std::fmt::Result {
+        write!(f, "scenario {} failed: {}", self.name, self.cause)
+    }
 }
 
 /// The processes that share an ensemble. They make the same call, and see the same files.
@@ -100,7 +116,13 @@ impl dyn Team + '_ {
 impl Ensemble {
     /// With the default settings.
     pub fn new(seconds: f64) -> Self {
-        Self { seconds, label: "eWave".into(), thresholds: vec![0.1, 0.3, 1.0, 3.0], restart: false, picture: None }
+        Self {
+            seconds,
+            label: "eWave".into(),
+            thresholds: vec![0.1, 0.3, 1.0, 3.0],
+            restart: false,
+            picture: None,
+        }
     }
 
     /// Runs the scenarios that no earlier run with this label has finished, and writes the
@@ -117,18 +139,37 @@ impl Ensemble {
         let (rank, size) = team.rank_and_size();
         let store = team.agree(self.store(basin, scenarios))?;
         let (_lock, tally) = team.agree(match rank {
-            0 => store.lock().and_then(|lock| Ok((Some(lock), self.resume(&store, basin, scenarios)?))),
+            0 => store
+                .lock()
+                .and_then(|lock| Ok((Some(lock), self.resume(&store, basin, scenarios)?))),
             _ => Tally::new(store.shape).map(|tally| (None, tally)),
         })?;
         let resumed = tally.finished().count();
-        let mut is_finished: Vec<_> = tally.sources.iter().map(|source| u8::from(*source != 0)).collect();
+        let mut is_finished: Vec<_> =
+            tally.sources.iter().map(|source| u8::from(*source != 0)).collect();
         team.take_largest(&mut is_finished);
-        let share = (0..scenarios.len()).filter(|index| is_finished[*index] == 0).skip(rank).step_by(size).collect();
+        let share = (0..scenarios.len())
+            .filter(|index| is_finished[*index] == 0)
+            .skip(rank)
+            .step_by(size)
+            .collect();
         let total: f64 = scenarios.iter().map(|scenario| scenario.weight).sum();
-        let weights: Vec<_> = scenarios.iter().map(|scenario| (scenario.weight / total * WHOLE_WEIGHT).round() as u64).collect();
+        let weights: Vec<_> = scenarios
+            .iter()
+            .map(|scenario| (scenario.weight / total * WHOLE_WEIGHT).round() as u64)
+            .collect();
 
         let start = Instant::now();
-        let tally = Work { ensemble: self, basin, scenarios, weights: &weights, store: &store, rank, share }.run(device, tally, observe);
+        let tally = Work {
+            ensemble: self,
+            basin,
+            scenarios,
+            weights: &weights,
+            store: &store,
+            rank,
+            share,
+        }
+        .run(device, tally, observe);
         let computing = start.elapsed();
         let tally = team.agree(tally.and_then(|tally| store.save(rank, &tally).map(|()| tally)))?;
         let conclude = || {
@@ -139,7 +180,17 @@ impl Ensemble {
                 self.write_table(scenarios, &tally)?;
                 self.write_maps(basin, &tally, tally.finished().map(|index| weights[index]).sum())?;
             }
-            Ok(EnsembleReport { finished, resumed, failures: tally.failures.into_iter().collect(), left, computing })
+            let failed = |(index, cause): (usize, String)| FailedScenario {
+                name: scenarios[index].name.clone(),
+                cause,
+            };
+            Ok(EnsembleReport {
+                finished,
+                resumed,
+                failures: tally.failures.into_iter().map(failed).collect(),
+                left,
+                computing,
+            })
         };
         team.agree((rank == 0).then(conclude).transpose())
     }
@@ -160,12 +211,25 @@ impl Ensemble {
 
         let mut hasher = XxHash64::with_seed(0);
         let parameters = Parameters { threads: 0, ..description.parameters.clone() };
-        let settings = (self.seconds, thresholds, parameters, description.geometry, &description.gauges.accepted);
+        let settings = (
+            self.seconds,
+            thresholds,
+            parameters,
+            description.geometry,
+            &description.gauges.accepted,
+        );
         hasher.write(format!("{settings:?}").as_bytes());
         hasher.write(bytemuck::cast_slice(&basin.0.sea.depths));
-        scenarios.iter().for_each(|Scenario { name, weight, .. }| hasher.write(format!("{name:?}{weight:?}").as_bytes()));
+        scenarios.iter().for_each(|Scenario { name, weight, .. }| {
+            hasher.write(format!("{name:?}{weight:?}").as_bytes())
+        });
         let nodes = description.geometry.whole().len();
-        let shape = Shape { settings: hasher.finish(), scenarios: scenarios.len(), nodes, thresholds: thresholds.len() };
+        let shape = Shape {
+            settings: hasher.finish(),
+            scenarios: scenarios.len(),
+            nodes,
+            thresholds: thresholds.len(),
+        };
         Ok(Store { folder: self.path("progress"), shape })
     }
 
@@ -194,8 +258,14 @@ impl Ensemble {
             let mut writer = csv::Writer::from_writer(file);
             writer.write_record(["name", "weight", "status", "cause"])?;
             for (index, Scenario { name, weight, .. }) in scenarios.iter().enumerate() {
-                let (status, cause) = tally.failures.get(&index).map_or(("finished", ""), |cause| ("failed", cause));
-                writer.write_record([&table::as_text(name), &weight.to_string(), status, &table::as_text(cause)])?;
+                let (status, cause) =
+                    tally.failures.get(&index).map_or(("finished", ""), |cause| ("failed", cause));
+                writer.write_record([
+                    &table::as_text(name),
+                    &weight.to_string(),
+                    status,
+                    &table::as_text(cause),
+                ])?;
             }
             writer.flush()
         })
@@ -204,19 +274,49 @@ impl Ensemble {
     /// `weight` is that of the finished scenarios.
     fn write_maps(&self, basin: &Basin, tally: &Tally, weight: u64) -> Result<()> {
         let first_failure = tally.failures.values().next().map_or("", String::as_str);
-        require_data!(weight > 0, "no scenario with any weight finished; the first failure: {first_failure}");
+        require_data!(
+            weight > 0,
+            "no scenario with any weight finished; the first failure: {first_failure}"
+        );
         let (description, finished) = (basin.description(), tally.finished().count());
         let geometry = description.geometry;
-        let depths: Vec<_> = (0..geometry.whole().len()).map(|node| basin.0.sea.depth(node % geometry.nx, node / geometry.nx)).collect();
-        let mut dataset = Dataset::new(&format!("Ensemble of {finished} tsunami scenarios"), description, &depths)?;
-        dataset.add_map("max_height", "greatest height in any scenario", "m", None, &tally.maxima)?;
-        dataset.add_map("mean_max_height", "weighted mean of the scenarios' greatest heights", "m", None, &tally.means(weight))?;
-        let layers = Some(dataset.add_axis("threshold", "height to exceed", "m", &self.thresholds)?);
+        let depths: Vec<_> = (0..geometry.whole().len())
+            .map(|node| basin.0.sea.depth(node % geometry.nx, node / geometry.nx))
+            .collect();
+        let maxima = tally.maxima();
+        let mut dataset = Dataset::new(
+            &format!("Ensemble of {finished} tsunami scenarios"),
+            description,
+            &depths,
+        )?;
+        dataset.add_map("max_height", "greatest height in any scenario", "m", None, &maxima)?;
+        dataset.add_map(
+            "mean_max_height",
+            "weighted mean of the scenarios' greatest heights",
+            "m",
+            None,
+            &tally.means(weight),
+        )?;
+        let layers =
+            Some(dataset.add_axis("threshold", "height to exceed", "m", &self.thresholds)?);
         let meaning = "weighted share of the scenarios whose greatest height exceeds the threshold";
-        dataset.add_map("exceedance_probability", meaning, "1", layers, &tally.probabilities(weight))?;
+        dataset.add_map(
+            "exceedance_probability",
+            meaning,
+            "1",
+            layers,
+            &tally.probabilities(weight),
+        )?;
         dataset.write(&self.path("nc"))?;
         let title = format!("Greatest height in {finished} scenarios");
-        let map = picture::Map { title, geometry, heights: &tally.maxima, depths: &depths, arrivals: None, description };
+        let map = picture::Map {
+            title,
+            geometry,
+            heights: &maxima,
+            depths: &depths,
+            arrivals: None,
+            description,
+        };
         self.picture.iter().try_for_each(|path| picture::write_map(path, &map))
     }
 

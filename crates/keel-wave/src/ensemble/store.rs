@@ -21,7 +21,9 @@ impl Store {
     /// Keeps other runs out for as long as the file is open.
     pub(super) fn lock(&self) -> Result<File> {
         let path = self.folder.join("lock");
-        let file = fs::create_dir_all(&self.folder).and_then(|()| File::create(&path)).map_err(Error::io(&path))?;
+        let file = fs::create_dir_all(&self.folder)
+            .and_then(|()| File::create(&path))
+            .map_err(Error::io(&path))?;
         // Some cluster file systems have no locks, and runs must work there too.
         let is_taken = matches!(file.try_lock(), Err(TryLockError::WouldBlock));
         require!(!is_taken, "another run is using {}", self.folder.display());
@@ -56,17 +58,26 @@ impl Store {
         let path = self.path(rank);
         match File::open(&path) {
             Err(error) if error.kind() == ErrorKind::NotFound => Ok(None),
-            file => Tally::read(file.map_err(Error::io(&path))?, self.shape)
-                .map(Some)
-                .map_err(within(format_args!("cannot resume from {}; use another label, or --restart", path.display()))),
+            file => Tally::read(file.map_err(Error::io(&path))?, self.shape).map(Some).map_err(
+                within(format_args!(
+                    "cannot resume from {}; use another label, or --restart",
+                    path.display()
+                )),
+            ),
         }
     }
 
     /// The ranks besides 0 that have a tally.
     fn others(&self) -> Result<Vec<usize>> {
         let entries = fs::read_dir(&self.folder).and_then(Iterator::collect::<Result<Vec<_>, _>>);
-        let rank = |entry: &fs::DirEntry| entry.file_name().to_str()?.strip_prefix("rank-")?.parse().ok();
-        Ok(entries.map_err(Error::io(&self.folder))?.iter().filter_map(rank).filter(|rank| *rank > 0).collect())
+        let rank =
+            |entry: &fs::DirEntry| entry.file_name().to_str()?.strip_prefix("rank-")?.parse().ok();
+        Ok(entries
+            .map_err(Error::io(&self.folder))?
+            .iter()
+            .filter_map(rank)
+            .filter(|rank| *rank > 0)
+            .collect())
     }
 
     fn remove(&self, ranks: impl IntoIterator<Item = usize>) -> Result<()> {

@@ -5,18 +5,20 @@ use std::ops::ControlFlow;
 use std::sync::atomic::{AtomicBool, AtomicUsize, Ordering};
 use std::time::{Duration, Instant};
 
-use keel_core::{Device, Error, Result};
-use parking_lot::Mutex;
+use keel_core::{Device, Error, Result, cpu};
+use parking_lot::{Mutex, RwLock};
 use twox_hash::XxHash64;
 
 use super::store::Store;
-use super::tally::{Member, Tally};
+use super::tally::Tally;
 use super::{Ensemble, EnsembleProgress, Scenario, ScenarioSource};
 use crate::solver::{Lane, MAX_BATCH};
-use crate::{Basin, Field, Model, Outputs, Solver, output};
+use crate::{Basin, Model, Outputs, output};
 
-/// Nodes in a batch, for each of a GPU's multiprocessors: a few tiles.
-const NODES_PER_MULTIPROCESSOR: usize = 14_000;
+/// The nodes to have under way for each of a GPU's multiprocessors: about ten tiles.
+const NODES_PER_MULTIPROCESSOR: usize = 60_000;
+/// More streams than this only contend for a GPU's driver.
+const MAX_GPU_LANES: usize = 16;
 /// Progress is saved this often, unless saving would then take over a twentieth of the time.
 const SAVE_INTERVAL: Duration = Duration::from_millis(500);
 
@@ -31,114 +33,200 @@ pub(super) struct Work<'a> {
     pub share: Vec<usize>,
 }
 
+/// What the lanes share.
 struct Ledger<F> {
-    tally: Tally,
+    /// Lanes add to its sums under the read lock, and note the scenario in the journal before they
+    /// let go. So under the write lock the two agree.
+    tally: RwLock<Tally>,
+    journal: Mutex<Journal<F>>,
+}
+
+struct Journal<F> {
+    /// Scenarios not yet listed in the tally, each with the hash of its source or why it failed.
+    outcomes: Vec<(usize, Result<u64>)>,
     progress: EnsembleProgress,
     observe: F,
-    next_save: Instant,
+    /// `None` while a lane is saving.
+    next_save: Option<Instant>,
 }
 
 impl Work<'_> {
     /// Adds the share to a tally, which is saved now and then.
-    pub(super) fn run(&self, device: &Device, tally: Tally, observe: impl FnMut(EnsembleProgress) -> ControlFlow<()> + Send) -> Result<Tally> {
+    pub(super) fn run(
+        &self,
+        device: &Device,
+        tally: Tally,
+        observe: impl FnMut(EnsembleProgress) -> ControlFlow<()> + Send,
+    ) -> Result<Tally> {
         let (lanes, batch) = self.plan(device)?;
         let progress = EnsembleProgress { done: 0, total: self.share.len() };
-        let ledger = Mutex::new(Ledger { tally, progress, observe, next_save: Instant::now() + SAVE_INTERVAL });
+        let journal = Journal {
+            outcomes: Vec::new(),
+            progress,
+            observe,
+            next_save: Some(Instant::now() + SAVE_INTERVAL),
+        };
+        let ledger = Ledger { tally: RwLock::new(tally), journal: Mutex::new(journal) };
         let (next, must_stop) = (AtomicUsize::new(0), AtomicBool::new(false));
         let work = || {
-            let mut lane = Lane::new(device)?;
-            while !must_stop.load(Ordering::Relaxed) {
-                let Some(indices) = self.share.chunks(batch).nth(next.fetch_add(1, Ordering::Relaxed)) else { break };
-                let outcome = self.run_batch(&mut lane, indices, &ledger);
-                must_stop.fetch_or(!matches!(outcome, Ok(ControlFlow::Continue(()))), Ordering::Relaxed);
-                _ = outcome?;
-            }
-            Ok(())
+            // With threads of its own, a lane never waits for another's turn at them.
+            let threads = cpu::threads(self.basin.0.threads.current_num_threads().div_ceil(lanes))?;
+            let basin = self.basin.with_threads(threads.clone());
+            let run_lane = || {
+                let mut lane = Lane::new(device, basin.description().geometry.whole())?;
+                while !must_stop.load(Ordering::Relaxed) {
+                    let Some(indices) =
+                        self.share.chunks(batch).nth(next.fetch_add(1, Ordering::Relaxed))
+                    else {
+                        break;
+                    };
+                    let outcome = self
+                        .run_batch(&basin, &mut lane, indices, &ledger)
+                        .and_then(|()| self.report(indices.len(), &ledger));
+                    must_stop.fetch_or(
+                        !matches!(outcome, Ok(ControlFlow::Continue(()))),
+                        Ordering::Relaxed,
+                    );
+                    _ = outcome?;
+                }
+                Ok(())
+            };
+            // Staying on one of them saves hand-overs, but a CPU's queued passes need them free.
+            if device.is_gpu() { threads.install(run_lane) } else { run_lane() }
         };
         let outcome: Result<()> = std::thread::scope(|scope| {
             let workers: Vec<_> = (0..lanes).map(|_| scope.spawn(work)).collect();
             workers.into_iter().try_for_each(|worker| worker.join().expect("a lane does not panic"))
         });
-        let tally = ledger.into_inner().tally;
-        outcome.or_else(|error| self.store.save(self.rank, &tally).and(Err(error))).map(|()| tally)
+        let mut tally = ledger.tally.into_inner();
+        ledger.journal.lock().post(&mut tally);
+        outcome.inspect_err(|_| _ = self.store.save(self.rank, &tally)).map(|()| tally)
     }
 
     /// How many streams, and how many scenarios at a time on each.
     fn plan(&self, device: &Device) -> Result<(usize, usize)> {
-        let (nodes, threads) = (self.basin.0.sea.stored_whole().len(), self.basin.0.threads.current_num_threads());
-        // A scenario takes 36 bytes a node. Half the memory stays for others.
+        let (nodes, threads) =
+            (self.basin.0.sea.stored_whole().len(), self.basin.0.threads.current_num_threads());
+        // A scenario takes up to 40 bytes a node. Half the memory stays for others.
         let room = (device.memory_info()?.free / 2 / (40 * nodes)).max(1);
-        let (lanes, batch) = match device.gpu_info() {
-            Some(gpu) => (crate::tune("T_LANES", threads.clamp(2, 8)), crate::tune("T_BATCH", gpu.multiprocessors as usize * NODES_PER_MULTIPROCESSOR / nodes)),
-            None => (threads.min(8), 1),
+        let (lanes, at_once) = match device.gpu_info() {
+            Some(gpu) => (
+                crate::tune("E_LANES", threads.clamp(2, MAX_GPU_LANES)),
+                crate::tune(
+                    "E_ALL",
+                    gpu.multiprocessors as usize * NODES_PER_MULTIPROCESSOR / nodes,
+                ),
+            ),
+            None => (threads, threads),
         };
-        let batch = batch.min(self.share.len().div_ceil(lanes)).min(room).clamp(1, MAX_BATCH);
-        Ok((lanes.min(room / batch).min(self.share.len()), batch))
+        let batch = (at_once.min(self.share.len()).min(room) / lanes).clamp(1, MAX_BATCH);
+        Ok((lanes.min(room).min(self.share.len()), batch))
     }
 
-    fn run_batch<F: FnMut(EnsembleProgress) -> ControlFlow<()>>(&self, lane: &mut Lane, indices: &[usize], ledger: &Mutex<Ledger<F>>) -> Result<ControlFlow<()>> {
-        let (mut started, mut models, mut members, mut failures) = (Vec::new(), Vec::new(), Vec::new(), Vec::new());
-        let t0 = Instant::now(); // TUNE
-        for &index in indices {
-            match self.load(&self.scenarios[index].source) {
-                Ok((source, model)) => {
-                    started.push((index, source));
-                    models.push(model);
-                }
-                Err(error) => failures.push((index, error.to_string())),
-            }
-        }
-        let t1 = t0.elapsed(); // TUNE
-        let solvers = lane.start(models, self.basin.description().steps_until(self.ensemble.seconds))?;
-        let t2 = t0.elapsed(); let mut t3 = None; // TUNE
+    fn run_batch<F>(
+        &self,
+        basin: &Basin,
+        lane: &mut Lane,
+        indices: &[usize],
+        ledger: &Ledger<F>,
+    ) -> Result<()> {
+        let note = |index: usize, outcome: Result<u64>| {
+            ledger.journal.lock().outcomes.push((index, outcome))
+        };
+        let t0 = Instant::now();
+        let mut t = Vec::new(); // TUNE
+        let load = |&index: &usize| {
+            let loaded =
+                self.scenarios[index].source.load(basin).map_err(|error| note(index, Err(error)));
+            loaded.ok().map(|(source, model)| ((index, source), model))
+        };
+        let (started, models): (Vec<_>, Vec<_>) = indices.iter().filter_map(load).unzip();
+        t.push(t0.elapsed()); // TUNE
+        let solvers = lane.start(models, basin.description().steps_until(self.ensemble.seconds))?;
+        t.push(t0.elapsed()); // TUNE
+        let thresholds: Vec<_> =
+            self.ensemble.thresholds.iter().map(|height| *height as f32).collect();
         for ((index, source), mut solver) in started.into_iter().zip(solvers) {
-            _ = solver.synchronize(); t3.get_or_insert(t0.elapsed()); // TUNE
-            match self.finish(index, &mut solver) {
-                Ok(max_heights) => members.push(Member { index, source, weight: self.weights[index], max_heights }),
-                Err(Error::Numeric(cause)) => failures.push((index, cause)),
-                Err(error) => return Err(error),
-            }
+            let (max_heights, gauges) = match lane.read(&mut solver) {
+                Err(error @ Error::Numeric(_)) => {
+                    note(index, Err(error));
+                    continue;
+                }
+                results => results?,
+            };
+            t.push(t0.elapsed()); // TUNE
+            let label = self.ensemble.path("gauges").join(&self.scenarios[index].name).into();
+            output::write_gauges(&Outputs { label, ..Outputs::default() }, &mut solver, &gauges)?;
+            t.push(t0.elapsed()); // TUNE
+            let tally = ledger.tally.read();
+            tally.sums.add(max_heights, self.weights[index], &thresholds);
+            note(index, Ok(source));
+            t.push(t0.elapsed()); // TUNE
         }
+        if crate::tune("T_LOG", 0) > 0 {
+            eprintln!(
+                "{}",
+                format!(
+                    "batch {} {:?}",
+                    indices[0],
+                    t.iter().map(|t| t.as_micros() / 100).collect::<Vec<_>>()
+                )
+            );
+        } // TUNE
+        Ok(())
+    }
 
-        let t4 = t0.elapsed(); // TUNE
-        let Ledger { tally, progress, observe, next_save } = &mut *ledger.lock();
-        let thresholds: Vec<_> = self.ensemble.thresholds.iter().map(|height| *height as f32).collect();
-        self.basin.0.threads.install(|| tally.add(&members, &thresholds));
-        if crate::tune("T_LOG", 0) > 0 { eprintln!("batch {} load {t1:.1?} queued {t2:.1?} stepped {t3:.1?} read {t4:.1?} added {:.1?}", indices[0], t0.elapsed()); } // TUNE
-        tally.failures.extend(failures);
-        progress.done += indices.len();
+    /// Counts a batch, saves the tally if that is due, and asks whether to go on.
+    fn report<F: FnMut(EnsembleProgress) -> ControlFlow<()>>(
+        &self,
+        count: usize,
+        ledger: &Ledger<F>,
+    ) -> Result<ControlFlow<()>> {
         let now = Instant::now();
-        if now >= *next_save {
-            self.store.save(self.rank, tally)?;
-            *next_save = now + SAVE_INTERVAL.max(20 * now.elapsed());
+        if ledger.journal.lock().next_save.take_if(|due| *due <= now).is_some() {
+            let mut tally = ledger.tally.write();
+            ledger.journal.lock().post(&mut tally);
+            self.store.save(self.rank, &tally)?;
+            ledger.journal.lock().next_save = Some(now + SAVE_INTERVAL.max(20 * now.elapsed()));
         }
+        let Journal { progress, observe, .. } = &mut *ledger.journal.lock();
+        progress.done += count;
         Ok(observe(*progress))
     }
+}
 
-    fn load(&self, source: &ScenarioSource) -> Result<(u64, Model)> {
-        let hash = source.hash()?;
-        Ok(match source {
-            ScenarioSource::File(path) => (hash, self.basin.load_model(path)?),
-            ScenarioSource::Given(source) => (hash, self.basin.model(source)?),
-        })
-    }
-
-    /// Writes the gauge files, and returns the greatest heights.
-    fn finish(&self, index: usize, solver: &mut Solver) -> Result<Vec<f32>> {
-        let max_heights = solver.read(Field::MaxHeight, solver.description().geometry.whole())?;
-        let label = self.ensemble.path("gauges").join(&self.scenarios[index].name).into();
-        output::write_gauges(&Outputs { label, ..Outputs::default() }, solver).map(|()| max_heights)
+impl<F> Journal<F> {
+    fn post(&mut self, tally: &mut Tally) {
+        for (index, outcome) in self.outcomes.drain(..) {
+            match outcome {
+                Ok(source) => tally.sources[index] = source,
+                Err(error) => _ = tally.failures.insert(index, error.to_string()),
+            }
+        }
     }
 }
 
 impl ScenarioSource {
+    /// Its hash and its model.
+    fn load(&self, basin: &Basin) -> Result<(u64, Model)> {
+        let hash = self.hash()?;
+        Ok(match self {
+            Self::File(path) => (hash, basin.load_model(path)?),
+            Self::Given(source) => (hash, basin.model(source)?),
+        })
+    }
+
     /// Never 0.
     pub(super) fn hash(&self) -> Result<u64> {
         let mut hasher = XxHash64::with_seed(0);
         match self {
             Self::File(path) => {
                 let file = std::fs::File::open(path).map_err(Error::io(path))?;
-                keel_core::require!(file.metadata().is_ok_and(|file| file.is_file()), "{} is not a file", path.display());
+                keel_core::require!(
+                    file.metadata().is_ok_and(|file| file.is_file()),
+                    "{} is not a file",
+                    path.display()
+                );
                 std::io::copy(&mut &file, &mut Sink(&mut hasher)).map_err(Error::io(path))?;
             }
             Self::Given(source) => hasher.write(format!("{source:?}").as_bytes()),

@@ -61,7 +61,16 @@ pub struct Progress {
 
 impl Default for Outputs {
     fn default() -> Self {
-        Self { label: "eWave".into(), frame_interval: 300.0, transparency: 0.0, dump_interval: 0.0, netcdf: None, frames_in_netcdf: false, picture: None, observations: Vec::new() }
+        Self {
+            label: "eWave".into(),
+            frame_interval: 300.0,
+            transparency: 0.0,
+            dump_interval: 0.0,
+            netcdf: None,
+            frames_in_netcdf: false,
+            picture: None,
+            observations: Vec::new(),
+        }
     }
 }
 
@@ -118,11 +127,12 @@ impl Outputs {
         let spooled = self.netcdf.as_deref().filter(|_| self.frames_in_netcdf);
         let mut spool = spooled.map(|path| FrameSpool::new(path, solver)).transpose()?;
         let (mut stretch, mut last_dump) = (64, Instant::now());
-        let progress = |solver: &Solver, frames: &FrameWriter, spool: &Option<FrameSpool>| Progress {
-            steps: solver.steps(),
-            total_steps,
-            frames: spool.as_ref().map_or(frames.count(), |spool| spool.count),
-        };
+        let progress =
+            |solver: &Solver, frames: &FrameWriter, spool: &Option<FrameSpool>| Progress {
+                steps: solver.steps(),
+                total_steps,
+                frames: spool.as_ref().map_or(frames.count(), |spool| spool.count),
+            };
         while solver.steps() < total_steps {
             let (start, done) = (Instant::now(), solver.steps());
             let frame_end = frame_steps
@@ -165,20 +175,37 @@ impl Outputs {
 
     /// Mistakes should not show only after hours of stepping.
     fn check(&self, description: &Description) -> Result<()> {
-        require!(self.netcdf.is_some() || !self.frames_in_netcdf, "frames in NetCDF need a NetCDF file");
+        require!(
+            self.netcdf.is_some() || !self.frames_in_netcdf,
+            "frames in NetCDF need a NetCDF file"
+        );
         for Observation { gauge, .. } in &self.observations {
-            require!(self.picture.is_some() && description.parameters.gauge_interval > 0.0, "observations need a picture and gauge series to be drawn on");
-            let is_placed = description.gauges.accepted.iter().any(|placed| placed.site.name == *gauge);
-            require!(is_placed, "there are observations for `{gauge}`, but no gauge of that name was placed");
+            require!(
+                self.picture.is_some() && description.parameters.gauge_interval > 0.0,
+                "observations need a picture and gauge series to be drawn on"
+            );
+            let is_placed =
+                description.gauges.accepted.iter().any(|placed| placed.site.name == *gauge);
+            require!(
+                is_placed,
+                "there are observations for `{gauge}`, but no gauge of that name was placed"
+            );
         }
         self.picture.as_deref().map(picture::check_path).transpose()?;
-        self.netcdf.iter().chain([&self.path("2D.sshmax")]).try_for_each(|path| keel_core::check_writable(path))
+        self.netcdf
+            .iter()
+            .chain([&self.path("2D.sshmax")])
+            .try_for_each(|path| keel_core::check_writable(path))
     }
 
     fn write_all(&self, solver: &mut Solver, frames: Option<&mut FrameSpool>) -> Result<()> {
         let classic = self.write_easywave_files(solver);
-        let netcdf = self.netcdf.as_ref().map_or(Ok(()), |path| netcdf::write(path, solver, frames));
-        let picture = self.picture.iter().try_for_each(|path| picture::write(path, solver, &self.observations));
+        let netcdf =
+            self.netcdf.as_ref().map_or(Ok(()), |path| netcdf::write(path, solver, frames));
+        let picture = self
+            .picture
+            .iter()
+            .try_for_each(|path| picture::write(path, solver, &self.observations));
         classic.and(netcdf).and(picture)
     }
 
@@ -198,7 +225,7 @@ impl Outputs {
                 arrivals.iter_mut().for_each(|time| *time /= 60.0);
                 arrivals_written = write("2D.time", &arrivals);
             });
-            tables::write_gauges(self, solver)
+            solver.gauge_results().and_then(|results| tables::write_gauges(self, solver, &results))
         });
         maxima_written.and(arrivals_written).and(gauges_written)
     }

@@ -9,7 +9,10 @@ use crate::table::{Column, Table};
 use crate::text::{self, Record};
 use crate::{require_data, within};
 
-const COLUMNS: [Column; 2] = [Column::required(&["seconds", "time", "times"]), Column::required(&["height", "heightm", "metres", "meters"])];
+const COLUMNS: [Column; 2] = [
+    Column::required(&["seconds", "time", "times"]),
+    Column::required(&["height", "heightm", "metres", "meters"]),
+];
 
 /// What was measured at a gauge.
 #[derive(Clone, Debug, PartialEq)]
@@ -34,16 +37,25 @@ fn parse(bytes: &[u8]) -> Result<Vec<(f64, f64)>> {
     if let Some(table) = Table::find(bytes, &COLUMNS)? {
         for row in &table.rows {
             let [time, height] = &row.fields;
-            let sample = row.check().and_then(|()| Ok((table.number(time, "the time")?, table.number(height, "the height")?)));
+            let sample = row.check().and_then(|()| {
+                Ok((table.number(time, "the time")?, table.number(height, "the height")?))
+            });
             samples.push(sample.map_err(within(format_args!("line {}", row.line)))?);
         }
     } else {
         let records = text::records(bytes).map(Record::split_at_commas);
-        let is_header = |record: &Record<'_>| !record.words.first().is_some_and(|word| text::plain(word).starts_with(|c: char| c.is_ascii_digit() || "+-.".contains(c)));
+        let is_header = |record: &Record<'_>| {
+            !record.words.first().is_some_and(|word| {
+                text::plain(word).starts_with(|c: char| c.is_ascii_digit() || "+-.".contains(c))
+            })
+        };
         for record in records.skip_while(is_header) {
             let sample = || {
                 require_data!(record.words.len() == 2, "expected two columns, seconds and metres");
-                Ok((text::number(record.words[0], "the time")?, text::number(record.words[1], "the height")?))
+                Ok((
+                    text::number(record.words[0], "the time")?,
+                    text::number(record.words[1], "the height")?,
+                ))
             };
             samples.push(sample().map_err(within(format_args!("line {}", record.line)))?);
         }

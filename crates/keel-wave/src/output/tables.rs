@@ -8,14 +8,14 @@ use keel_core::{Result, write_whole};
 use rayon::prelude::*;
 
 use super::{FrameEntry, Outputs, clock_time};
-use crate::{Description, Geometry, Solver};
+use crate::{Description, GaugeResult, Geometry, Solver};
 
 /// Values that are formatted before any is written.
 const VALUES_AT_ONCE: usize = 1 << 21;
 
 fn write_text(path: &Path, write: impl FnOnce(&mut dyn Write) -> io::Result<()>) -> Result<()> {
     write_whole(path, |file| {
-        let mut buffered = BufWriter::with_capacity(1 << 20, file);
+        let mut buffered = BufWriter::with_capacity(1 << 16, file);
         write(&mut buffered).and_then(|()| buffered.flush())
     })
 }
@@ -38,13 +38,21 @@ pub(super) fn write_index(path: &Path, grid: Geometry, frames: &[FrameEntry]) ->
     })
 }
 
-pub(crate) fn write_gauges(outputs: &Outputs, solver: &mut Solver) -> Result<()> {
-    let names: Vec<_> =
-        solver.description().gauges.accepted.iter().map(|gauge| one_word(&gauge.site.name)).collect();
+pub(crate) fn write_gauges(
+    outputs: &Outputs,
+    solver: &mut Solver,
+    results: &[GaugeResult],
+) -> Result<()> {
+    let names: Vec<_> = solver
+        .description()
+        .gauges
+        .accepted
+        .iter()
+        .map(|gauge| one_word(&gauge.site.name))
+        .collect();
     if names.is_empty() {
         return Ok(());
     }
-    let results = solver.gauge_results()?;
     write_text(&outputs.path("poi.summary"), |file| {
         writeln!(file, "ID ETA EWH")?;
         names.iter().zip(results).try_for_each(|(name, result)| {

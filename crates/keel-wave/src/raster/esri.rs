@@ -10,8 +10,18 @@ use super::{Axis, Raster, Run, extent, indices};
 use crate::text::{self, Words};
 use crate::{require_data, surfer};
 
-const KEYS: [&str; 10] =
-    ["ncols", "nrows", "xllcorner", "yllcorner", "xllcenter", "yllcenter", "cellsize", "dx", "dy", "nodata_value"];
+const KEYS: [&str; 10] = [
+    "ncols",
+    "nrows",
+    "xllcorner",
+    "yllcorner",
+    "xllcenter",
+    "yllcenter",
+    "cellsize",
+    "dx",
+    "dy",
+    "nodata_value",
+];
 
 pub(super) struct Esri<'a, R> {
     /// At the next row's first value.
@@ -23,7 +33,8 @@ pub(super) struct Esri<'a, R> {
 
 impl<'a, R: BufRead> Esri<'a, R> {
     pub(super) fn open(mut words: Words<'a, R>, size: Option<usize>, path: &Path) -> Result<Self> {
-        let projection = std::fs::File::open(path.with_extension("prj")).and_then(|file| text::read_up_to(file, 4));
+        let projection = std::fs::File::open(path.with_extension("prj"))
+            .and_then(|file| text::read_up_to(file, 4));
         require_data!(
             !projection.is_ok_and(|start| start == b"PROJ"),
             "the grid is projected, as its .prj file says; convert it with gdalwarp -t_srs EPSG:4326"
@@ -42,7 +53,10 @@ impl<'a, R: BufRead> Esri<'a, R> {
         for column in 0..grid.nx {
             let word = self.words.current();
             if word.is_empty() {
-                return Err(surfer::truncated(grid, &format!("holds {}", self.next_row * grid.nx + column)));
+                return Err(surfer::truncated(
+                    grid,
+                    &format!("holds {}", self.next_row * grid.nx + column),
+                ));
             }
             if let Some(row) = &mut row {
                 let value = text::grid_value(word, column, self.next_row)?;
@@ -59,16 +73,28 @@ fn read_header(words: &mut Words<'_, impl BufRead>) -> Result<([Axis; 2], f32)> 
     let mut header = BTreeMap::new();
     loop {
         let word = words.next()?;
-        let Some(key) = KEYS.into_iter().find(|key| word.eq_ignore_ascii_case(key.as_bytes())) else { break };
+        let Some(key) = KEYS.into_iter().find(|key| word.eq_ignore_ascii_case(key.as_bytes()))
+        else {
+            break;
+        };
         let value = words.next()?;
         let is_nan = key == "nodata_value" && value.eq_ignore_ascii_case(b"nan");
         header.insert(key, if is_nan { f64::NAN } else { text::number(value, key)? });
     }
-    let get = |key: &str| header.get(key).copied().ok_or_else(|| Error::InvalidData(format!("the header has no {key}")));
+    let get = |key: &str| {
+        header
+            .get(key)
+            .copied()
+            .ok_or_else(|| Error::InvalidData(format!("the header has no {key}")))
+    };
     let axis = |name: &str, count: &str| {
         let (step, count) = (get(&format!("d{name}")).or(get("cellsize"))?, get(count)?);
-        require_data!(step > 0.0 && count.fract() == 0.0, "a grid cannot have {count} cells of {step} degrees");
-        let first = get(&format!("{name}llcenter")).or(get(&format!("{name}llcorner")).map(|corner| corner + step / 2.0))?;
+        require_data!(
+            step > 0.0 && count.fract() == 0.0,
+            "a grid cannot have {count} cells of {step} degrees"
+        );
+        let first = get(&format!("{name}llcenter"))
+            .or(get(&format!("{name}llcorner")).map(|corner| corner + step / 2.0))?;
         Ok(Axis { first, step, count: count as usize })
     };
     let (x, y) = (axis("x", "ncols")?, axis("y", "nrows")?);

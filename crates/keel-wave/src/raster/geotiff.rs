@@ -35,16 +35,27 @@ impl GeoTiff {
         let transform = file.transform().ok_or(bad_data("the TIFF file has no coordinates"))?;
         require_data!(transform.skew_x == 0.0 && transform.skew_y == 0.0, "the grid is rotated");
         // The library gives the corner of the first cell with either registration.
-        let axis = |corner: f64, step: f64, count: u32| Axis { first: corner + step / 2.0, step, count: count as usize };
+        let axis = |corner: f64, step: f64, count: u32| Axis {
+            first: corner + step / 2.0,
+            step,
+            count: count as usize,
+        };
         let axes = [
             axis(transform.origin_x, transform.pixel_width, file.width()),
             axis(transform.origin_y, transform.pixel_height, file.height()),
         ];
         let directory = file.tiff().ifd(file.base_ifd_index()).map_err(bad_data)?;
         let first = |values: Vec<u16>| values.first().copied().unwrap_or(1);
-        let sample = (first(directory.sample_format().map_err(bad_data)?), first(directory.bits_per_sample().map_err(bad_data)?));
-        require_data!(file.band_count() < 3 || sample.1 > 8, "this is a colour picture, not a grid of elevations");
-        let metadata = directory.tag(GDAL_METADATA).and_then(|tag| tag.value.as_str()).unwrap_or_default();
+        let sample = (
+            first(directory.sample_format().map_err(bad_data)?),
+            first(directory.bits_per_sample().map_err(bad_data)?),
+        );
+        require_data!(
+            file.band_count() < 3 || sample.1 > 8,
+            "this is a colour picture, not a grid of elevations"
+        );
+        let metadata =
+            directory.tag(GDAL_METADATA).and_then(|tag| tag.value.as_str()).unwrap_or_default();
         let item = |role: &str| {
             let (_, rest) = metadata.split_once(&format!("role=\"{role}\""))?;
             rest.split(['>', '<']).nth(1)?.trim().parse::<f64>().ok()
@@ -57,10 +68,20 @@ impl GeoTiff {
     fn read_block(&self, columns: Run, rows: Run, values: &mut Vec<f32>) -> Result<()> {
         macro_rules! read_as {
             ($sample:ty) => {{
-                let block = self.file.read_band_window::<$sample>(0, rows.start, columns.start, rows.span(), columns.span());
+                let block = self.file.read_band_window::<$sample>(
+                    0,
+                    rows.start,
+                    columns.start,
+                    rows.span(),
+                    columns.span(),
+                );
                 let block = block.map_err(bad_data)?;
                 for j in (0..rows.span()).step_by(rows.stride) {
-                    values.extend((0..columns.span()).step_by(columns.stride).map(|i| self.unpack(block[[j, i]].into())));
+                    values.extend(
+                        (0..columns.span())
+                            .step_by(columns.stride)
+                            .map(|i| self.unpack(block[[j, i]].into())),
+                    );
                 }
             }};
         }
@@ -73,7 +94,11 @@ impl GeoTiff {
             (2, 32) => read_as!(i32),
             (3, 32) => read_as!(f32),
             (3, 64) => read_as!(f64),
-            (format, bits) => return Err(Error::InvalidData(format!("samples of {bits} bits in format {format} are not supported"))),
+            (format, bits) => {
+                return Err(Error::InvalidData(format!(
+                    "samples of {bits} bits in format {format} are not supported"
+                )));
+            }
         }
         Ok(())
     }

@@ -47,7 +47,10 @@ trait Raster {
 }
 
 pub(crate) enum Content {
-    Grid { grid: Grid, is_surfer6: bool },
+    Grid {
+        grid: Grid,
+        is_surfer6: bool,
+    },
     /// The whole file, which is no grid.
     Other(Box<dyn Read>),
 }
@@ -84,7 +87,9 @@ pub(crate) fn open(path: &Path, selection: &Selection) -> Result<Content> {
     let size = path.metadata().ok().filter(|file| file.is_file()).map(|file| file.len() as usize);
     let from = |offset: usize| Cursor::new(head[offset..].to_vec()).chain(reader);
     let words = |reader| Words::new(BufReader::with_capacity(1 << 16, reader), path);
-    let part_of = |raster: &mut dyn Raster| Ok(Content::Grid { grid: selection.read(raster)?, is_surfer6: false });
+    let part_of = |raster: &mut dyn Raster| {
+        Ok(Content::Grid { grid: selection.read(raster)?, is_surfer6: false })
+    };
     let surfer6 = |mut grid: Grid| {
         if *selection != Selection::default() {
             grid = selection.read(&mut grid)?;
@@ -94,14 +99,22 @@ pub(crate) fn open(path: &Path, selection: &Selection) -> Result<Content> {
     match head.get(..4).unwrap_or_default() {
         b"DSBB" => surfer6(surfer::read_binary(from(4), size, path)?),
         b"DSRB" => part_of(&mut surfer7::Surfer7::open(path)?),
-        b"CDF\x01" | b"CDF\x02" | b"CDF\x05" | b"\x89HDF" => part_of(&mut netcdf::NetCdf::open(path)?),
+        b"CDF\x01" | b"CDF\x02" | b"CDF\x05" | b"\x89HDF" => {
+            part_of(&mut netcdf::NetCdf::open(path)?)
+        }
         b"II*\0" | b"MM\0*" | b"II+\0" | b"MM\0+" => part_of(&mut geotiff::GeoTiff::open(path)?),
-        _ => match (line_starting(&head, b"dsaa"), line_starting(&head, b"ncols"), line_starting(&head, b"nrows")) {
+        _ => match (
+            line_starting(&head, b"dsaa"),
+            line_starting(&head, b"ncols"),
+            line_starting(&head, b"nrows"),
+        ) {
             (Some(start), ..) => {
                 let mut words = words(from(start + 4));
                 surfer6(surfer::read_text(&mut words, size).map_err(|error| words.explain(error))?)
             }
-            (_, Some(columns), Some(rows)) => part_of(&mut esri::Esri::open(words(from(columns.min(rows))), size, path)?),
+            (_, Some(columns), Some(rows)) => {
+                part_of(&mut esri::Esri::open(words(from(columns.min(rows))), size, path)?)
+            }
             _ => Ok(Content::Other(Box::new(from(0)))),
         },
     }
@@ -124,7 +137,9 @@ impl Axis {
     /// The same nodes from west to east or south to north.
     fn rising(&self) -> Self {
         match self.step < 0.0 {
-            true => Self { first: self.at(self.count.saturating_sub(1)), step: -self.step, ..*self },
+            true => {
+                Self { first: self.at(self.count.saturating_sub(1)), step: -self.step, ..*self }
+            }
             false => *self,
         }
     }
@@ -149,7 +164,11 @@ impl Run {
     /// In runs of at most `count`.
     fn pieces(self, count: usize) -> impl Iterator<Item = Self> {
         let count = count.max(1);
-        (0..self.count).step_by(count).map(move |n| Self { start: self.start + n * self.stride, count: count.min(self.count - n), ..self })
+        (0..self.count).step_by(count).map(move |n| Self {
+            start: self.start + n * self.stride,
+            count: count.min(self.count - n),
+            ..self
+        })
     }
 }
 
@@ -158,9 +177,15 @@ fn indices(runs: &[Run]) -> impl Iterator<Item = usize> {
 }
 
 /// [`Raster::read`] for a library that reads one rectangle at a time.
-fn side_by_side(columns: &[Run], rows: Run, read: impl Fn(Run) -> Result<Vec<f32>>) -> Result<Vec<f32>> {
+fn side_by_side(
+    columns: &[Run],
+    rows: Run,
+    read: impl Fn(Run) -> Result<Vec<f32>>,
+) -> Result<Vec<f32>> {
     let blocks: Vec<_> = columns.iter().map(|run| read(*run)).collect::<Result<_>>()?;
-    let parts = (0..rows.count).flat_map(|row| blocks.iter().zip(columns).map(move |(block, run)| &block[row * run.count..][..run.count]));
+    let parts = (0..rows.count).flat_map(|row| {
+        blocks.iter().zip(columns).map(move |(block, run)| &block[row * run.count..][..run.count])
+    });
     Ok(parts.collect::<Vec<_>>().concat())
 }
 

@@ -9,8 +9,20 @@ use super::{Axis, Raster, Run, side_by_side};
 use crate::{bad_data, require_data};
 
 /// Among several grids in a file, the first of these is taken.
-const NAMES: [&str; 12] =
-    ["elevation", "z", "band1", "topo", "bathymetry", "altitude", "depth", "deptho", "rose", "uplift", "dz", "height"];
+const NAMES: [&str; 12] = [
+    "elevation",
+    "z",
+    "band1",
+    "topo",
+    "bathymetry",
+    "altitude",
+    "depth",
+    "deptho",
+    "rose",
+    "uplift",
+    "dz",
+    "height",
+];
 /// The library's value for a float that was never written.
 const UNWRITTEN: f64 = 9.9e36;
 const MAX_AXIS: u64 = 1 << 24;
@@ -40,10 +52,11 @@ fn attribute(variable: &NcVariable, name: &str) -> String {
 impl NetCdf {
     pub(super) fn open(path: &Path) -> Result<Self> {
         let file = NcFile::open(path).map_err(bad_data)?;
-        let (variable, axes, layout) = match file.variable("x_range").is_ok() && file.variable("dimension").is_ok() {
-            true => flat_grid(&file)?,
-            false => gridded(&file)?,
-        };
+        let (variable, axes, layout) =
+            match file.variable("x_range").is_ok() && file.variable("dimension").is_ok() {
+                true => flat_grid(&file)?,
+                false => gridded(&file)?,
+            };
         let metres = match attribute(&variable, "units").as_str() {
             "km" | "kilometers" | "kilometres" => 1e3,
             "cm" | "centimeters" | "centimetres" => 1e-2,
@@ -59,8 +72,12 @@ impl NetCdf {
     }
 
     fn slice(&self, selections: Vec<NcSliceInfoElem>) -> Result<Vec<f32>> {
-        let values = self.file.read_variable_slice_unpacked_masked(&self.variable.name, &NcSliceInfo { selections });
-        let convert = |value: &f64| if value.abs() < UNWRITTEN { (value * self.factor) as f32 } else { f32::NAN };
+        let values = self
+            .file
+            .read_variable_slice_unpacked_masked(&self.variable.name, &NcSliceInfo { selections });
+        let convert = |value: &f64| {
+            if value.abs() < UNWRITTEN { (value * self.factor) as f32 } else { f32::NAN }
+        };
         Ok(values.map_err(bad_data)?.iter().map(convert).collect())
     }
 }
@@ -68,19 +85,27 @@ impl NetCdf {
 fn gridded(file: &NcFile) -> Result<(NcVariable, [Axis; 2], Layout)> {
     let variables = file.variables().map_err(bad_data)?;
     let coordinate = |dimension: &str| {
-        let mut along = variables.iter().filter(|v| matches!(v.dimensions(), [only] if only.name == dimension));
+        let mut along =
+            variables.iter().filter(|v| matches!(v.dimensions(), [only] if only.name == dimension));
         along.find_map(|variable| Some((direction(variable)?, variable)))
     };
     let candidates = variables.iter().filter_map(|variable| {
-        let long = variable.dimensions().iter().enumerate().filter(|(_, dimension)| dimension.size > 1);
-        let mut found: Vec<_> = long.map(|(index, dimension)| Some((coordinate(&dimension.name)?, index))).collect::<Option<_>>()?;
+        let long =
+            variable.dimensions().iter().enumerate().filter(|(_, dimension)| dimension.size > 1);
+        let mut found: Vec<_> = long
+            .map(|(index, dimension)| Some((coordinate(&dimension.name)?, index)))
+            .collect::<Option<_>>()?;
         found.sort_by_key(|((direction, _), _)| *direction);
         let [((0, lon), x), ((1, lat), y)] = found[..] else { return None };
         Some((variable, [lon, lat], [x, y]))
     });
     let candidates: Vec<_> = candidates.collect();
-    let named = NAMES.iter().find_map(|name| candidates.iter().find(|(variable, ..)| variable.name.eq_ignore_ascii_case(name)));
-    let Some((variable, [lon, lat], places)) = named.or(candidates.first().filter(|_| candidates.len() == 1)) else {
+    let named = NAMES.iter().find_map(|name| {
+        candidates.iter().find(|(variable, ..)| variable.name.eq_ignore_ascii_case(name))
+    });
+    let Some((variable, [lon, lat], places)) =
+        named.or(candidates.first().filter(|_| candidates.len() == 1))
+    else {
         let names: Vec<_> = variables.iter().map(NcVariable::name).collect();
         return Err(Error::InvalidData(format!(
             "expected one variable over longitude and latitude, or one called {}, but the file has {}",
@@ -95,8 +120,12 @@ fn gridded(file: &NcFile) -> Result<(NcVariable, [Axis; 2], Layout)> {
 fn direction(variable: &NcVariable) -> Option<usize> {
     let clues = ["units", "standard_name", "axis"].map(|name| attribute(variable, name));
     clues.into_iter().chain([variable.name.to_lowercase()]).find_map(|clue| match clue.as_str() {
-        "degrees_east" | "degree_east" | "degrees_e" | "degree_e" | "longitude" | "lon" | "x" => Some(0),
-        "degrees_north" | "degree_north" | "degrees_n" | "degree_n" | "latitude" | "lat" | "y" => Some(1),
+        "degrees_east" | "degree_east" | "degrees_e" | "degree_e" | "longitude" | "lon" | "x" => {
+            Some(0)
+        }
+        "degrees_north" | "degree_north" | "degrees_n" | "degree_n" | "latitude" | "lat" | "y" => {
+            Some(1)
+        }
         _ => None,
     })
 }
@@ -109,8 +138,12 @@ fn axis(file: &NcFile, variable: &NcVariable) -> Result<Axis> {
             && !attribute(variable, "standard_name").starts_with("projection"),
         "the grid is projected: {name} is not in degrees; convert it with gdalwarp -t_srs EPSG:4326"
     );
-    require_data!(variable.shape()[0] <= MAX_AXIS, "{name} has more than the limit of {MAX_AXIS} nodes");
-    let mut values: Vec<f64> = file.read_variable_unpacked_masked(name).map_err(bad_data)?.into_iter().collect();
+    require_data!(
+        variable.shape()[0] <= MAX_AXIS,
+        "{name} has more than the limit of {MAX_AXIS} nodes"
+    );
+    let mut values: Vec<f64> =
+        file.read_variable_unpacked_masked(name).map_err(bad_data)?.into_iter().collect();
     // Longitudes may jump at the 180th meridian.
     for index in 1..values.len() {
         let jump = values[index] - values[index - 1];
@@ -121,21 +154,31 @@ fn axis(file: &NcFile, variable: &NcVariable) -> Result<Axis> {
     let (first, count) = (values[0], values.len());
     let axis = Axis { first, step: (values[count - 1] - first) / (count - 1) as f64, count };
     // Coordinates are often single-precision.
-    let is_even = |(index, value): (usize, &f64)| (value - axis.at(index)).abs() <= 0.02 * axis.step.abs() + 4e-5;
-    require_data!(values.iter().enumerate().all(is_even), "the values of {name} are not evenly spaced");
+    let is_even = |(index, value): (usize, &f64)| {
+        (value - axis.at(index)).abs() <= 0.02 * axis.step.abs() + 4e-5
+    };
+    require_data!(
+        values.iter().enumerate().all(is_even),
+        "the values of {name} are not evenly spaced"
+    );
     Ok(axis)
 }
 
 fn flat_grid(file: &NcFile) -> Result<(NcVariable, [Axis; 2], Layout)> {
     let pair = |name: &str| {
-        require_data!(file.variable(name).map_err(bad_data)?.shape() == [2], "{name} must hold two values");
+        require_data!(
+            file.variable(name).map_err(bad_data)?.shape() == [2],
+            "{name} must hold two values"
+        );
         let values = file.read_variable_as_f64(name).map_err(bad_data)?;
         Ok([values[0], values[1]])
     };
-    let ([west, east], [south, north], [nx, ny]) = (pair("x_range")?, pair("y_range")?, pair("dimension")?);
+    let ([west, east], [south, north], [nx, ny]) =
+        (pair("x_range")?, pair("y_range")?, pair("dimension")?);
     let variable = file.variable("z").map_err(bad_data)?.clone();
     require_data!(variable.shape() == [(nx * ny) as u64], "z does not hold {nx} x {ny} values");
-    let cells = variable.attribute("node_offset").and_then(|offset| offset.value.as_f64()).unwrap_or(0.0);
+    let cells =
+        variable.attribute("node_offset").and_then(|offset| offset.value.as_f64()).unwrap_or(0.0);
     let axis = |from: f64, to: f64, count: f64| {
         let step = (to - from) / (count - 1.0 + cells);
         Axis { first: from + cells * step / 2.0, step, count: count as usize }
@@ -144,7 +187,11 @@ fn flat_grid(file: &NcFile) -> Result<(NcVariable, [Axis; 2], Layout)> {
 }
 
 fn selection(run: Run) -> NcSliceInfoElem {
-    NcSliceInfoElem::Slice { start: run.start as u64, end: (run.start + run.span()) as u64, step: run.stride as u64 }
+    NcSliceInfoElem::Slice {
+        start: run.start as u64,
+        end: (run.start + run.span()) as u64,
+        step: run.stride as u64,
+    }
 }
 
 impl Raster for NetCdf {
@@ -155,14 +202,20 @@ impl Raster for NetCdf {
     fn read(&mut self, columns: &[Run], rows: Run) -> Result<Vec<f32>> {
         side_by_side(columns, rows, |columns| match self.layout {
             Layout::Flat => {
-                let row = |j: usize| self.slice(vec![selection(Run { start: j * self.axes[0].count + columns.start, ..columns })]);
+                let row = |j: usize| {
+                    self.slice(vec![selection(Run {
+                        start: j * self.axes[0].count + columns.start,
+                        ..columns
+                    })])
+                };
                 Ok(rows.indices().map(row).collect::<Result<Vec<_>>>()?.concat())
             }
             Layout::Dimensions([x, y]) => {
                 let mut selections = vec![NcSliceInfoElem::Index(0); self.variable.ndim()];
                 (selections[x], selections[y]) = (selection(columns), selection(rows));
                 let values = self.slice(selections)?;
-                let transposed = |k: usize| values[k % columns.count * rows.count + k / columns.count];
+                let transposed =
+                    |k: usize| values[k % columns.count * rows.count + k / columns.count];
                 Ok(if y < x { values } else { (0..values.len()).map(transposed).collect() })
             }
         })

@@ -37,10 +37,13 @@ impl FromStr for Region {
     type Err = Error;
 
     fn from_str(bounds: &str) -> Result<Self> {
-        let numbers: Result<Vec<_>> = bounds.split('/').map(|word| text::number(word.trim().as_bytes(), "")).collect();
+        let numbers: Result<Vec<_>> =
+            bounds.split('/').map(|word| text::number(word.trim().as_bytes(), "")).collect();
         match numbers.as_deref() {
             Ok(&[west, east, south, north]) => Ok(Self { west, east, south, north }),
-            _ => Err(Error::InvalidArgument(format!("a region is WEST/EAST/SOUTH/NORTH in degrees, not `{bounds}`"))),
+            _ => Err(Error::InvalidArgument(format!(
+                "a region is WEST/EAST/SOUTH/NORTH in degrees, not `{bounds}`"
+            ))),
         }
     }
 }
@@ -49,12 +52,20 @@ impl Selection {
     pub(super) fn check(&self) -> Result<()> {
         if let Some(Region { west, east, south, north }) = self.region {
             require!(
-                -90.0 <= south && south < north && north <= 90.0 && west != east && (east - west).abs() <= 360.0 && west.abs() <= 720.0,
+                -90.0 <= south
+                    && south < north
+                    && north <= 90.0
+                    && west != east
+                    && (east - west).abs() <= 360.0
+                    && west.abs() <= 720.0,
                 "the region {west}/{east}/{south}/{north} is not WEST/EAST/SOUTH/NORTH in degrees"
             );
         }
         let resolution = self.resolution.unwrap_or(1.0);
-        require!(resolution > 0.0 && resolution < 180.0, "the resolution is {resolution} degrees, but must be between 0 and 180");
+        require!(
+            resolution > 0.0 && resolution < 180.0,
+            "the resolution is {resolution} degrees, but must be between 0 and 180"
+        );
         Ok(())
     }
 
@@ -62,26 +73,43 @@ impl Selection {
         let ([x, y], file) = (raster.axes(), extent(raster.axes()));
         file.check_extent(2)?;
         let turn = file.columns_in_a_turn();
-        let lons = self.region.map(|Region { west, east, .. }| [west, if east < west { east + 360.0 } else { east }]);
+        let lons = self
+            .region
+            .map(|Region { west, east, .. }| [west, if east < west { east + 360.0 } else { east }]);
         // The file's meridians take the names nearest the region's.
-        let shift = lons.map(|[west, east]| (west + east) / 2.0).map_or(0.0, |centre| (centre - file.wrap(centre)).round());
+        let shift = lons
+            .map(|[west, east]| (west + east) / 2.0)
+            .map_or(0.0, |centre| (centre - file.wrap(centre)).round());
         let lats = self.region.map(|region| [region.south, region.north]);
         let (east, north) = (Axis { first: x.rising().first + shift, ..x.rising() }, y.rising());
         let (columns, rows) = (self.pick(east, lons, turn)?, self.pick(north, lats, None)?);
-        require_data!(columns.count > 1 && rows.count > 1, "too few of the file's nodes ({file}) are in the region at this resolution");
+        require_data!(
+            columns.count > 1 && rows.count > 1,
+            "too few of the file's nodes ({file}) are in the region at this resolution"
+        );
         let (nx, ny) = (columns.count, rows.count);
-        require_data!(nx * ny <= MAX_NODES, "{nx} x {ny} nodes exceed the limit of 2^34; choose a region or a resolution");
-        let [(west, east), (south, north)] = [(east, columns), (north, rows)].map(|(axis, picked)| {
-            let at = |n: usize| tidy(axis.first + (picked.first + (n * picked.stride) as isize) as f64 * axis.step);
-            (at(0), at(picked.count - 1))
-        });
+        require_data!(
+            nx * ny <= MAX_NODES,
+            "{nx} x {ny} nodes exceed the limit of 2^34; choose a region or a resolution"
+        );
+        let [(west, east), (south, north)] =
+            [(east, columns), (north, rows)].map(|(axis, picked)| {
+                let at = |n: usize| {
+                    tidy(
+                        axis.first
+                            + (picked.first + (n * picked.stride) as isize) as f64 * axis.step,
+                    )
+                };
+                (at(0), at(picked.count - 1))
+            });
 
         let (columns, rows) = (columns.runs(x, turn), rows.runs(y, None)[0]);
         let mut values = cpu::try_vec::<f32>(nx * ny, "the grid")?;
         let mut done = 0;
         for band in rows.pieces(BAND / nx) {
             for row in raster.read(&columns, band)?.chunks(nx) {
-                let target = &mut values[if y.step < 0.0 { ny - 1 - done } else { done } * nx..][..nx];
+                let target =
+                    &mut values[if y.step < 0.0 { ny - 1 - done } else { done } * nx..][..nx];
                 target.copy_from_slice(row);
                 if x.step < 0.0 {
                     target.reverse();
@@ -104,9 +132,12 @@ impl Selection {
             stride * axis.step * 3600.0
         );
         let (mut first, mut last) = (0.0, (axis.count - 1) as f64);
-        if let Some([low, high]) = bounds.map(|bounds| bounds.map(|bound| (bound - axis.first) / axis.step)) {
+        if let Some([low, high]) =
+            bounds.map(|bounds| bounds.map(|bound| (bound - axis.first) / axis.step))
+        {
             let (low, high) = ((low - ALLOWANCE).ceil(), (high + ALLOWANCE).floor());
-            (first, last) = if turn.is_some() { (low, high) } else { (low.max(first), high.min(last)) };
+            (first, last) =
+                if turn.is_some() { (low, high) } else { (low.max(first), high.min(last)) };
         }
         let count = (((last - first) / stride).floor() + 1.0) as usize;
         Ok(Picked { first: first as isize, count, stride: stride as usize })
@@ -127,8 +158,13 @@ impl Picked {
         let (period, stride) = (turn.unwrap_or(axis.count), self.stride);
         let (mut runs, mut done) = (Vec::new(), 0);
         while done < self.count {
-            let start = (self.first + (done * stride) as isize).rem_euclid(period as isize) as usize;
-            let run = Run { start, count: (period - start).div_ceil(stride).min(self.count - done), stride };
+            let start =
+                (self.first + (done * stride) as isize).rem_euclid(period as isize) as usize;
+            let run = Run {
+                start,
+                count: (period - start).div_ceil(stride).min(self.count - done),
+                stride,
+            };
             match axis.step < 0.0 {
                 true => runs.insert(0, Run { start: axis.count - start - run.span(), ..run }),
                 false => runs.push(run),

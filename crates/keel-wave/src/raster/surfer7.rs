@@ -29,13 +29,16 @@ impl<'a> Surfer7<'a> {
         let size = file.metadata().map_err(Error::io(path))?.len();
         let (mut position, mut grid) = (0, None);
         for _ in 0..MAX_SECTIONS {
-            let ([tag, length], body): ([[u8; 4]; 2], _) = (header_at(&file, position)?, position + 8);
+            let ([tag, length], body): ([[u8; 4]; 2], _) =
+                (header_at(&file, position)?, position + 8);
             match (&tag, grid) {
                 (b"GRID", _) => {
                     let [ny, nx]: [u32; 2] = header_at(&file, body)?;
-                    let [west, south, dx, dy, _, _, rotation, blank]: [f64; 8] = header_at(&file, body + 8)?;
+                    let [west, south, dx, dy, _, _, rotation, blank]: [f64; 8] =
+                        header_at(&file, body + 8)?;
                     require_data!(rotation == 0.0, "the grid is rotated");
-                    let axis = |first, step, count: u32| Axis { first, step, count: count as usize };
+                    let axis =
+                        |first, step, count: u32| Axis { first, step, count: count as usize };
                     grid = Some(([axis(west, dx, nx), axis(south, dy, ny)], blank));
                 }
                 (b"DATA", Some((axes, blank))) => {
@@ -43,7 +46,14 @@ impl<'a> Surfer7<'a> {
                     if held < extent(axes).whole().len() {
                         return Err(surfer::truncated(extent(axes), &format!("holds {held}")));
                     }
-                    return Ok(Self { version: header_at(&file, 8)?, file, path, axes, values_at: body, blank });
+                    return Ok(Self {
+                        version: header_at(&file, 8)?,
+                        file,
+                        path,
+                        axes,
+                        values_at: body,
+                        blank,
+                    });
                 }
                 _ => {}
             }
@@ -56,7 +66,9 @@ impl<'a> Surfer7<'a> {
 fn header_at<T: Pod>(file: &File, position: u64) -> Result<T> {
     let mut value = T::zeroed();
     let read = file.read_exact_at(bytemuck::bytes_of_mut(&mut value), position);
-    read.map(|()| value).map_err(|error| Error::InvalidData(format!("the file is truncated inside its header: {error}")))
+    read.map(|()| value).map_err(|error| {
+        Error::InvalidData(format!("the file is truncated inside its header: {error}"))
+    })
 }
 
 impl Raster for Surfer7<'_> {
@@ -65,13 +77,22 @@ impl Raster for Surfer7<'_> {
     }
 
     fn read(&mut self, columns: &[Run], rows: Run) -> Result<Vec<f32>> {
-        let is_blank = |value: f64| value == self.blank || (self.version == 1 && self.blank > 0.0 && value > self.blank);
+        let is_blank = |value: f64| {
+            value == self.blank || (self.version == 1 && self.blank > 0.0 && value > self.blank)
+        };
         let (mut values, mut stretch) = (Vec::new(), Vec::<f64>::new());
         for (j, run) in rows.indices().flat_map(|j| columns.iter().map(move |run| (j, run))) {
             stretch.resize(run.span(), 0.0);
             let position = self.values_at + 8 * (j * self.axes[0].count + run.start) as u64;
-            self.file.read_exact_at(bytemuck::cast_slice_mut(&mut stretch), position).map_err(Error::io(self.path))?;
-            values.extend(stretch.iter().step_by(run.stride).map(|value| if is_blank(*value) { f32::NAN } else { *value as f32 }));
+            self.file
+                .read_exact_at(bytemuck::cast_slice_mut(&mut stretch), position)
+                .map_err(Error::io(self.path))?;
+            values.extend(
+                stretch
+                    .iter()
+                    .step_by(run.stride)
+                    .map(|value| if is_blank(*value) { f32::NAN } else { *value as f32 }),
+            );
         }
         Ok(values)
     }

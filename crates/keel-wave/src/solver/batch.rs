@@ -1,11 +1,11 @@
 //! Stepping several simulations of one sea together, so that small grids fill a GPU.
 
-use keel_core::{Device, Result, Stream};
+use keel_core::{Device, PinnedBuffer, Result, Stream};
 
-use super::Solver;
 use super::gpu::Batch;
 use super::state::Depths;
-use crate::Model;
+use super::{GaugeResult, Solver};
+use crate::{Model, Window};
 
 /// Mirrors `Batch` in pass.cuh.
 pub(crate) const MAX_BATCH: usize = 16;
@@ -14,11 +14,43 @@ pub(crate) const MAX_BATCH: usize = 16;
 pub(crate) struct Lane {
     stream: Stream,
     depths: Option<Depths>,
+    /// Takes one field at a time.
+    landing: PinnedBuffer<f32>,
 }
 
 impl Lane {
-    pub(crate) fn new(device: &Device) -> Result<Self> {
-        Ok(Self { stream: Stream::new(device)?, depths: None })
+    pub(crate) fn new(device: &Device, grid: Window) -> Result<Self> {
+        Ok(Self {
+            stream: Stream::new(device)?,
+            depths: None,
+            landing: PinnedBuffer::zeroed(device, grid.len())?,
+        })
+    }
+
+    /// The greatest heights on the whole grid, and the gauges' results, of a solver from [`Self::start`].
+    pub(crate) fn read(&mut self, solver: &mut Solver) -> Result<(&[f32], Vec<GaugeResult>)> {
+        self.stream.synchronize()?;
+        solver.synchronize()?;
+        let (whole, gauges) =
+            (solver.description.geometry.whole(), &solver.description.gauges.accepted);
+        let at_gauges = |field: &[f32]| {
+            gauges.iter().map(|gauge| field[gauge.j * whole.nx + gauge.i]).collect::<Vec<_>>()
+        };
+        let mut times = Vec::new();
+        if !gauges.is_empty() {
+            solver.copy_out(&solver.state.arrivals, whole, self.landing.view_mut())?;
+            times = at_gauges(self.landed()?);
+            solver.stamps_to_times(&mut times);
+        }
+        solver.copy_out(&solver.state.max_heights, whole, self.landing.view_mut())?;
+        let max_heights = self.landed()?;
+        Ok((max_heights, solver.results_from(times, at_gauges(max_heights))))
+    }
+
+    fn landed(&mut self) -> Result<&[f32]> {
+        self.stream.synchronize()?;
+        // SAFETY: only this stream uses the buffer, and it has just finished.
+        Ok(unsafe { self.landing.host_unsynchronized() })
     }
 
     /// Queues the first steps of up to [`MAX_BATCH`] models of one basin. One that blows up does

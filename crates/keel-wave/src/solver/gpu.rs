@@ -200,7 +200,8 @@ impl Batch {
                 }
                 // No early start: waiting blocks would keep other streams' blocks off the GPU.
                 passes => {
-                    let grid = [blocks.div_ceil(crate::tune("T_DIV", 3) as u32), passes.len() as u32, 1];
+                    let grid =
+                        [blocks.div_ceil(crate::tune("T_DIV", 3) as u32), passes.len() as u32, 1];
                     let launch = Launch { grid, ..Launch::linear(1, THREADS as u32) };
                     let all: [_; MAX_BATCH] = std::array::from_fn(|n| passes[n % passes.len()]);
                     stream.launch("wave.pass", batched, launch, &all)
@@ -217,7 +218,13 @@ impl Backend for Gpu {
         self.tiling.depth
     }
 
-    fn queue(&mut self, _: &Stream, state: &mut State, pass: Pass, batch: &mut Batch) -> Result<()> {
+    fn queue(
+        &mut self,
+        _: &Stream,
+        state: &mut State,
+        pass: Pass,
+        batch: &mut Batch,
+    ) -> Result<()> {
         let tiling = &self.tiling;
         batch.launch = Some((self.kernels, self.blocks));
         batch.passes.push(Arguments {

@@ -117,7 +117,13 @@ trait Backend: Send {
     /// The most steps that a pass can take.
     fn depth(&self) -> u32;
     /// Queues a pass from the state's current fields to its other ones, or adds it to the batch.
-    fn queue(&mut self, stream: &Stream, state: &mut State, pass: Pass, batch: &mut Batch) -> Result<()>;
+    fn queue(
+        &mut self,
+        stream: &Stream,
+        state: &mut State,
+        pass: Pass,
+        batch: &mut Batch,
+    ) -> Result<()>;
     /// Waits for the queued passes.
     fn report(&mut self, stream: &Stream) -> Result<Report>;
 }
@@ -234,13 +240,8 @@ impl Solver {
                 Ok(())
             }
             Field::ArrivalTime => {
-                let stamps: &mut [u32] = bytemuck::cast_slice_mut(values);
-                self.copy_out(&self.state.arrivals, window, stamps.into())?;
-                let time_step = self.description.time_step;
-                for value in values {
-                    let step = value.to_bits().checked_sub(1);
-                    *value = step.map_or(-1.0, |step| time_of(step.into(), time_step) as f32);
-                }
+                self.copy_out(&self.state.arrivals, window, (&mut *values).into())?;
+                self.stamps_to_times(values);
                 Ok(())
             }
         }
@@ -257,12 +258,7 @@ impl Solver {
     pub fn gauge_results(&mut self) -> Result<Vec<GaugeResult>> {
         let (times, heights) =
             (self.at_gauges(Field::ArrivalTime)?, self.at_gauges(Field::MaxHeight)?);
-        let gauges = self.description.gauges.accepted.iter().zip(times).zip(heights);
-        let results = gauges.map(|((gauge, time), height)| GaugeResult {
-            arrival_time: (time >= 0.0).then_some(time),
-            max_height: gauge.factor * height,
-        });
-        Ok(results.collect())
+        Ok(self.results_from(times, heights))
     }
 
     /// Where the time went so far.
@@ -275,6 +271,24 @@ impl Solver {
     pub(crate) fn start_frame(&self, window: Window, target: ViewMut<'_, f32>) -> Result<Event> {
         self.copy_out(self.state.heights(), window, target)?;
         self.stream.record()
+    }
+
+    fn stamps_to_times(&self, values: &mut [f32]) {
+        for value in values {
+            let step = value.to_bits().checked_sub(1);
+            *value =
+                step.map_or(-1.0, |step| time_of(step.into(), self.description.time_step) as f32);
+        }
+    }
+
+    /// From the arrival times and greatest heights at the gauges' nodes.
+    fn results_from(&self, times: Vec<f32>, heights: Vec<f32>) -> Vec<GaugeResult> {
+        let gauges = self.description.gauges.accepted.iter().zip(times).zip(heights);
+        let results = gauges.map(|((gauge, time), height)| GaugeResult {
+            arrival_time: (time >= 0.0).then_some(time),
+            max_height: gauge.factor * height,
+        });
+        results.collect()
     }
 
     fn copy_out<T: Pod>(

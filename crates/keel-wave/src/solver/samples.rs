@@ -85,7 +85,8 @@ impl Samples {
 
     /// Takes the sample at time 0 from the first displacement.
     pub(super) fn record_start(&mut self, model: &Model) {
-        let (window, heights) = (model.sea.stored(model.displacement.window), &model.displacement.heights);
+        let (window, heights) =
+            (model.sea.stored(model.displacement.window), &model.displacement.heights);
         let height = |node: &SampledNode| match window.columns().contains(&node.i)
             && window.rows().contains(&node.j)
         {

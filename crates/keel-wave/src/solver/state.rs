@@ -19,8 +19,9 @@ pub(super) struct State {
     flow: [[Buffer<f32>; 3]; 2],
     pub depths: Depths,
     pub max_heights: Buffer<f32>,
-    /// The number of the step that brought the wave, plus 1; 0 until then.
-    pub arrivals: Buffer<u32>,
+    /// The number of the step that brought the wave, plus 1; 0 until then. These are the bits
+    /// of 32-bit integers, typed like the other fields so that one host buffer takes any.
+    pub arrivals: Buffer<f32>,
     /// Heights at the gauges' nodes, a row for each sample.
     pub samples: Buffer<f32>,
     pub stride: usize,
@@ -79,7 +80,7 @@ impl State {
                 flow: [[field()?, field()?, field()?], [field()?, field()?, field()?]],
                 depths: shared.map_or_else(depths, Ok)?,
                 max_heights: field()?,
-                arrivals: Buffer::pitched(stream, grid.ny, stride)?,
+                arrivals: field()?,
                 samples: Buffer::zeroed(stream, sample_rows * slots)?,
                 stride,
                 columns: grid.nx,
@@ -138,7 +139,7 @@ impl State {
             depths: self.depths.view().as_ptr(),
             to: self.flow[1].each_mut().map(|field| field.view_mut().as_mut_ptr()),
             max_heights: self.max_heights.view_mut().as_mut_ptr(),
-            arrivals: self.arrivals.view_mut().as_mut_ptr(),
+            arrivals: self.arrivals.view_mut().as_mut_ptr().cast(),
             samples: self.samples.view_mut().as_mut_ptr().wrapping_add(first_sample),
         }
     }

@@ -73,7 +73,8 @@ impl Tiling {
         let tiles = (0..self.columns() * self.rows()).into_par_iter();
         let mut activities: Vec<_> = model.threads.install(|| tiles.map(at_rest).collect());
         // Copies across the seam of a periodic sea wake no tile, so those there never sleep.
-        let stirred = model.sea.margins().into_iter().chain([model.sea.stored(model.displacement.window)]);
+        let stirred =
+            model.sea.margins().into_iter().chain([model.sea.stored(model.displacement.window)]);
         for tile in stirred.flat_map(|nodes| self.readers(nodes)) {
             activities[tile].wake();
         }

@@ -43,12 +43,23 @@ pub(super) fn parse(bytes: &[u8]) -> Result<Option<Vec<Fault>>> {
     let lines = || text::lines(bytes).map(|(number, line)| (number, line.trim()));
     let format = lines().take(200).find_map(|(_, line)| match line.first()? {
         b'#' => line.contains_str("Fault_segment").then_some(Format::Param),
-        b'%' => ["FINITE-SOURCE", "SOURCE MODEL PARAMETERS"].iter().any(|mark| line.contains_str(mark)).then_some(Format::Fsp),
+        b'%' => ["FINITE-SOURCE", "SOURCE MODEL PARAMETERS"]
+            .iter()
+            .any(|mark| line.contains_str(mark))
+            .then_some(Format::Fsp),
         _ => None,
     });
     let Some(format) = format else { return Ok(None) };
-    let reference = if format == Format::Fsp { ReferencePoint::MidTop } else { ReferencePoint::Centre };
-    let mut reader = Reader { format, columns: Vec::new(), reference, segment: Segment::default(), faults: Vec::new(), segments: 0 };
+    let reference =
+        if format == Format::Fsp { ReferencePoint::MidTop } else { ReferencePoint::Centre };
+    let mut reader = Reader {
+        format,
+        columns: Vec::new(),
+        reference,
+        segment: Segment::default(),
+        faults: Vec::new(),
+        segments: 0,
+    };
     for (number, line) in lines() {
         match line {
             [] => Ok(()),
@@ -58,10 +69,16 @@ pub(super) fn parse(bytes: &[u8]) -> Result<Option<Vec<Fault>>> {
         .map_err(within(format_args!("line {number}")))?;
     }
     reader.end_segment()?;
-    require_data!(reader.segments > 0, "the file holds no subfaults under a line that names the columns");
+    require_data!(
+        reader.segments > 0,
+        "the file holds no subfaults under a line that names the columns"
+    );
     let promised = ["fault_segments", "nsg"].iter().find_map(|key| reader.segment.values.get(*key));
     if let Some(promised) = promised.filter(|promised| **promised > reader.segments as f64) {
-        return Err(Error::InvalidData(format!("the file promises {promised} segments, but holds {}", reader.segments)));
+        return Err(Error::InvalidData(format!(
+            "the file promises {promised} segments, but holds {}",
+            reader.segments
+        )));
     }
     require_data!(!reader.faults.is_empty(), "no subfault slips");
     Ok(Some(reader.faults))
@@ -69,13 +86,21 @@ pub(super) fn parse(bytes: &[u8]) -> Result<Option<Vec<Fault>>> {
 
 impl Reader {
     fn comment(&mut self, comment: &str) -> Result<()> {
-        let words: Vec<_> = comment.split([' ', '\t', ',']).map(|word| word.trim_end_matches('.')).filter(|word| !word.is_empty()).collect();
+        let words: Vec<_> = comment
+            .split([' ', '\t', ','])
+            .map(|word| word.trim_end_matches('.'))
+            .filter(|word| !word.is_empty())
+            .collect();
         if let ["lat", "lon", ..] | ["lon", "lat", ..] = words[..] {
             self.columns = words.into_iter().map(String::from).collect();
             return Ok(());
         }
         if comment.contains("coordinates are given for") {
-            self.reference = if comment.contains("top") { ReferencePoint::MidTop } else { ReferencePoint::Centre };
+            self.reference = if comment.contains("top") {
+                ReferencePoint::MidTop
+            } else {
+                ReferencePoint::Centre
+            };
         }
         if comment.contains('=') {
             self.end_segment()?;
@@ -112,8 +137,10 @@ impl Reader {
             let index = self.columns.iter().position(|column| column == name);
             index.map(|index| text::number(words[index], name)).transpose()
         };
-        let header = |key: &str| self.segment.values.get(key).copied().filter(|value| *value != UNKNOWN);
-        let missing = |name: &str| Error::InvalidData(format!("the subfault's {name} is not given"));
+        let header =
+            |key: &str| self.segment.values.get(key).copied().filter(|value| *value != UNKNOWN);
+        let missing =
+            |name: &str| Error::InvalidData(format!("the subfault's {name} is not given"));
         let either = |name: &str| column(name)?.or(header(name)).ok_or_else(|| missing(name));
         let (lon, lat) = (either("lon")?, either("lat")?);
         let depth = column("z")?.or(column("depth")?).ok_or_else(|| missing("depth"))?;
@@ -122,7 +149,12 @@ impl Reader {
             return Ok(());
         };
         let time = |names: &[&str]| -> Result<f64> {
-            names.iter().map(|name| Ok(column(name)?.filter(|time| (0.0..UNKNOWN).contains(time)).unwrap_or(0.0))).sum()
+            names
+                .iter()
+                .map(|name| {
+                    Ok(column(name)?.filter(|time| (0.0..UNKNOWN).contains(time)).unwrap_or(0.0))
+                })
+                .sum()
         };
         // Negative slip is slip the other way.
         let rake = either("rake")? + if slip < 0.0 { 180.0 } else { 0.0 };
@@ -149,10 +181,16 @@ impl Reader {
         }
         self.segments += 1;
         let product = |a: &str, b: &str| Some(values.get(a)? * values.get(b)?);
-        let promised = values.get("nsbfs").copied().or(product("nx(along-strike)", "ny(downdip)")).or(product("nx", "nz"));
+        let promised = values
+            .get("nsbfs")
+            .copied()
+            .or(product("nx(along-strike)", "ny(downdip)"))
+            .or(product("nx", "nz"));
         if let Some(promised) = promised.filter(|promised| *promised > faults.len() as f64) {
             let (segment, held) = (self.segments, faults.len());
-            return Err(Error::InvalidData(format!("segment {segment} promises {promised} subfaults, but holds {held}")));
+            return Err(Error::InvalidData(format!(
+                "segment {segment} promises {promised} subfaults, but holds {held}"
+            )));
         }
         if corners.len() >= 4 {
             centre_on(&corners[..4], faults);
@@ -168,17 +206,25 @@ impl Reader {
 fn centre_on(corners: &[[f64; 3]], faults: &mut [Fault]) {
     let origin = corners[0][0];
     let mean = |points: &[[f64; 3]]| {
-        let relative = |[lon, lat, depth]: [f64; 3]| [(lon - origin + 180.0).rem_euclid(360.0), lat, depth];
-        [0, 1, 2].map(|axis| points.iter().map(|point| relative(*point)[axis]).sum::<f64>() / points.len() as f64)
+        let relative =
+            |[lon, lat, depth]: [f64; 3]| [(lon - origin + 180.0).rem_euclid(360.0), lat, depth];
+        [0, 1, 2].map(|axis| {
+            points.iter().map(|point| relative(*point)[axis]).sum::<f64>() / points.len() as f64
+        })
     };
     let points: Vec<_> = faults.iter().map(|fault| [fault.lon, fault.lat, fault.depth]).collect();
     let (wanted, found) = (mean(corners), mean(&points));
     let [east, north, down] = [0, 1, 2].map(|axis| wanted[axis] - found[axis]);
     let kilometres = 111.2 * (east * found[1].to_radians().cos()).hypot(north);
     // An outline farther off than one subfault says nothing about the convention.
-    if faults[0].length.zip(faults[0].width).is_some_and(|(length, width)| kilometres.hypot(down) < length.hypot(width)) {
+    if faults[0]
+        .length
+        .zip(faults[0].width)
+        .is_some_and(|(length, width)| kilometres.hypot(down) < length.hypot(width))
+    {
         for fault in faults {
-            (fault.lon, fault.lat, fault.depth) = (fault.lon + east, fault.lat + north, fault.depth + down);
+            (fault.lon, fault.lat, fault.depth) =
+                (fault.lon + east, fault.lat + north, fault.depth + down);
         }
     }
 }

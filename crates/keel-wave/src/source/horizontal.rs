@@ -8,7 +8,12 @@ use super::okada::{plausible, snap};
 use crate::sea::Sea;
 
 /// At a wet node: the floor's motion times the gradient of the depth.
-pub(super) fn rise(planes: &[Plane], (lon, lat): (f64, f64), sea: &Sea, (i, j): (usize, usize)) -> f64 {
+pub(super) fn rise(
+    planes: &[Plane],
+    (lon, lat): (f64, f64),
+    sea: &Sea,
+    (i, j): (usize, usize),
+) -> f64 {
     let (grid, here) = (sea.geometry, sea.depth(i, j));
     // Centred between wet nodes, and one-sided beside land or an edge.
     let slope = |neighbours: [Option<f32>; 2], metres: f64| {
@@ -51,12 +56,18 @@ fn corner(plane: &Plane, xi: f64, eta: f64, q: f64) -> [f64; 2] {
         (-xi * q / (4.0 * below * below), (eta / below + offset * q / (below * below) - log) / 4.0)
     } else {
         let i4 = (below.ln() - sin * log) / (2.0 * cos);
-        let i5 = angle(eta * (across + q * cos) + across * (r + across) * sin, xi * (r + across) * cos) / cos;
-        (-(xi / (2.0 * below) + sin * i5) / cos, (offset / (2.0 * below) + sin * i4) / cos - log / 2.0)
+        let i5 =
+            angle(eta * (across + q * cos) + across * (r + across) * sin, xi * (r + across) * cos)
+                / cos;
+        (
+            -(xi / (2.0 * below) + sin * i5) / cos,
+            (offset / (2.0 * below) + sin * i4) / cos - log / 2.0,
+        )
     };
     let (i2, solid) = (-log / 2.0 - i3, angle(xi * eta, q * r));
     [
-        strike_slip * (xi * q / r * over(r + eta) + solid + i1 * sin) + dip_slip * (q / r - i3 * sin * cos),
+        strike_slip * (xi * q / r * over(r + eta) + solid + i1 * sin)
+            + dip_slip * (q / r - i3 * sin * cos),
         strike_slip * ((offset / r + cos) * q * over(r + eta) + i2 * sin)
             + dip_slip * (offset * q / r * over(r + xi) + cos * solid - i1 * sin * cos),
     ]
@@ -75,8 +86,11 @@ mod tests {
             ((0.0, 0.0), 90, 0, [0.0, 5.253e-3]),
             ((0.0, 0.0), 90, 90, [0.0, 0.0]),
         ] {
-            let line = format!("-location 0 0 4 -refpos BB -strike 90 -dip {dip} -rake {rake} -size 3 2 -slip 1");
-            let found = super::motion(&line.parse::<Fault>().unwrap().plane(0.0, false).unwrap(), point);
+            let line = format!(
+                "-location 0 0 4 -refpos BB -strike 90 -dip {dip} -rake {rake} -size 3 2 -slip 1"
+            );
+            let found =
+                super::motion(&line.parse::<Fault>().unwrap().plane(0.0, false).unwrap(), point);
             let agrees = |(a, b): (&f64, f64)| (a - b).abs() <= 2e-4 * b.abs() + 1e-12;
             assert!(found.iter().zip(published).all(agrees), "{line}: {found:?}");
         }

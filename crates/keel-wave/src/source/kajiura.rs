@@ -36,7 +36,9 @@ pub(super) fn spread(sea: &Sea, floor: Window) -> Window {
         let deepest = floor.columns().map(|i| sea.depth(i, j)).fold(0.0, f32::max);
         RADIUS * f64::from(deepest) / dy.min(dx * grid.angle(j, 0.0).cos())
     };
-    floor.widened(floor.rows().map(nodes).fold(0.0, f64::max).min(1e9) as usize).intersection(grid.whole())
+    floor
+        .widened(floor.rows().map(nodes).fold(0.0, f64::max).min(1e9) as usize)
+        .intersection(grid.whole())
 }
 
 /// Each wet node of `window` takes the mean over the water around it, weighted by the response
@@ -56,7 +58,8 @@ pub(super) fn filter(sea: &Sea, rise: &[f32], floor: Window, window: Window) -> 
         for (offset, north) in axis(dy, grid.ny) {
             let Some(j) = j.checked_add_signed(offset).filter(|j| *j < grid.ny) else { continue };
             for (offset, east) in columns.clone() {
-                let entry = ((east * east + north * north).sqrt() * ENTRIES_PER_DEPTH + 0.5) as usize;
+                let entry =
+                    ((east * east + north * north).sqrt() * ENTRIES_PER_DEPTH + 0.5) as usize;
                 let wet = sea.column_beside(i, offset).filter(|i| sea.depth(*i, j) > 0.0);
                 let (Some(i), Some(weight)) = (wet, response.get(entry)) else { continue };
                 weights += weight;

@@ -19,7 +19,9 @@ use self::fault::Plane;
 use self::lattice::Lattice;
 use crate::raster::{self, Content};
 use crate::sea::Sea;
-use crate::{Description, Grid, Parameters, Selection, Window, require_data, text, time_of, within};
+use crate::{
+    Description, Grid, Parameters, Selection, Window, require_data, text, time_of, within,
+};
 
 /// A timed rupture lifts the sea at most this often after the start, which bounds its memory.
 const MAX_LIFTS: u64 = 64;
@@ -80,7 +82,11 @@ impl Source {
     }
 
     /// Also completes the description.
-    pub(crate) fn displace(&self, sea: &Sea, description: &mut Description) -> Result<Displacement> {
+    pub(crate) fn displace(
+        &self,
+        sea: &Sea,
+        description: &mut Description,
+    ) -> Result<Displacement> {
         let parameters = &description.parameters;
         let (faults, planes, mut lattice) = match self {
             Self::Uplift(uplift) => (&[][..], Vec::new(), Lattice::of_grid(uplift, sea.geometry)?),
@@ -100,15 +106,21 @@ impl Source {
                 || !(parameters.timed_rupture || parameters.horizontal_motion),
             "a timed rupture and horizontal motion need faults with a strike, not an uplift alone"
         );
-        let peak_uplift = lattice.cut_noise(parameters.source_cut_relative, parameters.source_cut_absolute);
-        require_data!(peak_uplift <= 1e4, "an uplift of {peak_uplift:e} m is beyond the limit of 10 km");
+        let peak_uplift =
+            lattice.cut_noise(parameters.source_cut_relative, parameters.source_cut_absolute);
+        require_data!(
+            peak_uplift <= 1e4,
+            "an uplift of {peak_uplift:e} m is beyond the limit of 10 km"
+        );
 
         let floor = lattice::nodes_covered(lattice.geometry, sea)?;
         let window = if parameters.kajiura_filter { kajiura::spread(sea, floor) } else { floor };
         let surface = Surface { sea, parameters, floor, window };
         let mut heights = surface.rise(&lattice, &planes)?;
         let reach_of_rows = heights.par_chunks(window.nx).zip(window.rows()).map(|(row, j)| {
-            Window::spanning(window.columns(), j, |i| row[i - window.i].abs() > parameters.window_height as f32)
+            Window::spanning(window.columns(), j, |i| {
+                row[i - window.i].abs() > parameters.window_height as f32
+            })
         });
         let reach = reach_of_rows.reduce(Window::default, Window::union);
         require_data!(
@@ -141,7 +153,10 @@ fn planes_of(faults: &[Fault], sea: &Sea, lower_faults: bool) -> Result<Vec<Plan
             None => write!(f, "fault {}", index + 1),
         });
         let plane = || {
-            require_data!(fault.strike.is_some() || faults.len() == 1, "only a lone fault may lack -strike");
+            require_data!(
+                fault.strike.is_some() || faults.len() == 1,
+                "only a lone fault may lack -strike"
+            );
             fault.plane(meridian(fault.lon), lower_faults)
         };
         plane().map_err(within(place))
@@ -155,9 +170,14 @@ impl Surface<'_> {
         let Self { sea, parameters, floor, window } = *self;
         let mut heights = cpu::try_vec::<f32>(floor.len(), "the sea's displacement")?;
         heights.par_chunks_mut(floor.nx).zip(floor.rows()).for_each(|(row, j)| {
-            for (height, i) in row.iter_mut().zip(floor.columns()).filter(|(_, i)| sea.depth(*i, j) > 0.0) {
+            for (height, i) in
+                row.iter_mut().zip(floor.columns()).filter(|(_, i)| sea.depth(*i, j) > 0.0)
+            {
                 let (lon, lat) = (sea.geometry.lon(i), sea.geometry.lat(j));
-                let Some(lon) = (if sea.is_periodic() { lattice.meridian(lon) } else { Some(lon) }) else { continue };
+                let Some(lon) = (if sea.is_periodic() { lattice.meridian(lon) } else { Some(lon) })
+                else {
+                    continue;
+                };
                 let mut rise = lattice.interpolate(lon, lat);
                 if parameters.horizontal_motion {
                     rise += horizontal::rise(planes, (lon, lat), sea, (i, j));
@@ -166,13 +186,27 @@ impl Surface<'_> {
                 *height = rise as f32 + 0.0;
             }
         });
-        if parameters.kajiura_filter { kajiura::filter(sea, &heights, floor, window) } else { Ok(heights) }
+        if parameters.kajiura_filter {
+            kajiura::filter(sea, &heights, floor, window)
+        } else {
+            Ok(heights)
+        }
     }
 
     /// The lifts of a timed rupture, the first at step 0.
-    fn in_stages(&self, faults: &[Fault], planes: &[Plane], whole: &Lattice, time_step: f64) -> Result<Vec<Lift>> {
-        let end = faults.iter().map(|fault| fault.rupture_time + fault.rise_time).fold(0.0, f64::max);
-        require_data!(end > 0.0, "a timed rupture needs rupture or rise times, but the faults have none");
+    fn in_stages(
+        &self,
+        faults: &[Fault],
+        planes: &[Plane],
+        whole: &Lattice,
+        time_step: f64,
+    ) -> Result<Vec<Lift>> {
+        let end =
+            faults.iter().map(|fault| fault.rupture_time + fault.rise_time).fold(0.0, f64::max);
+        require_data!(
+            end > 0.0,
+            "a timed rupture needs rupture or rise times, but the faults have none"
+        );
         let steps = (end / time_step).ceil() as u64;
         let stride = steps.div_ceil(MAX_LIFTS);
         let last = steps.div_ceil(stride);

@@ -1,9 +1,14 @@
 //! The tuned solver against the plain scheme, bit for bit.
 
+mod ensemble;
 mod plain;
 
+use std::collections::BTreeMap;
+
 use keel_core::{Device, Error, device_tests};
-use keel_wave::{Field, GaugeSite, Geometry, Grid, Model, Parameters, Solver, Source, Window};
+use keel_wave::{
+    Fault, Field, GaugeSite, Geometry, Grid, Model, Parameters, Solver, Source, Window,
+};
 use plain::Plain;
 use proptest::prelude::*;
 use proptest::test_runner::{Config, RngSeed, TestRunner};
@@ -11,6 +16,8 @@ use proptest::test_runner::{Config, RngSeed, TestRunner};
 device_tests!(
     tiny_grids_match_the_plain_scheme,
     grids_of_many_tiles_match_the_plain_scheme,
+    periodic_grids_match_the_plain_scheme,
+    timed_ruptures_match_the_plain_scheme,
     a_series_longer_than_its_buffer_is_whole,
     solvers_run_side_by_side,
     an_unstable_step_fails_for_good,
@@ -33,6 +40,11 @@ impl Scenario {
         let (west, south) = (360.0 * random.f64() - 180.0, 60.0 * random.f64() - 50.0);
         let [width, height] =
             [nx, ny].map(|nodes| (nodes - 1) as f64 * (0.04 + 0.02 * random.f64()));
+        let is_periodic = self.parameters.periodic == Some(true);
+        let (width, height) = match is_periodic {
+            true => (360.0 - 360.0 / nx as f64, (ny - 1) as f64 * 0.5),
+            false => (width, height),
+        };
         let geometry = Geometry { nx, ny, west, east: west + width, south, north: south + height };
         let rocks = random.choice([0.0, 0.02, 0.3]).unwrap();
         // A shallow edge node beside deep water would make the scheme itself unstable.
@@ -64,24 +76,44 @@ impl Scenario {
             greens_law: random.bool(),
         });
         let sites = sites.collect();
-        (Grid { geometry, values }, Source::Uplift(uplift), sites)
+        let fault = |_| {
+            let (lon, lat) = (geometry.lon(i + 1), geometry.lat(j + 1));
+            let mut fault = Fault::new(lon, lat, 30.0, Some(360.0 * random.f64()), 20.0, 80.0);
+            fault.magnitude = Some(8.0);
+            fault.rupture_time = random.choice([0.0, 30.0, 700.0]).unwrap() * random.f64();
+            fault.rise_time = 60.0 * random.f64();
+            fault
+        };
+        let source = match self.parameters.timed_rupture {
+            true => Source::Faults((0..3).map(fault).collect()),
+            false => Source::Uplift(uplift),
+        };
+        (Grid { geometry, values }, source, sites)
     }
 
-    fn solver(&self, device: &Device) -> (Solver, Grid) {
+    fn model(&self) -> (Model, Grid) {
         let (bathymetry, source, sites) = self.inputs();
         let mut model = Model::new(bathymetry.clone(), &source, &self.parameters).unwrap();
         sites.into_iter().for_each(|site| model.add_gauge(site));
-        (Solver::new(model, device).unwrap(), bathymetry)
+        (model, bathymetry)
     }
 
     fn check(&self, device: &Device) -> Result<(), TestCaseError> {
-        let (mut solver, bathymetry) = self.solver(device);
-        let whole = bathymetry.geometry.whole();
-        let first_heights = solver.read(Field::Height, whole)?;
-        let mut plain = Plain::new(&bathymetry, solver.description(), first_heights);
+        let (model, bathymetry) = self.model();
+        let (whole, (lifted, lifts)) = (bathymetry.geometry.whole(), model.uplift());
+        let on_whole_grid = |(step, rise): (u64, &[f32])| {
+            let mut all = vec![0.0; whole.len()];
+            for (j, row) in lifted.rows().zip(rise.chunks(lifted.nx)) {
+                all[j * self.nx..][lifted.columns()].copy_from_slice(row);
+            }
+            (step, all)
+        };
+        let mut lifts: BTreeMap<_, _> = lifts.map(on_whole_grid).collect();
+        let mut solver = Solver::new(model, device)?;
+        let mut plain = Plain::new(&bathymetry, solver.description(), lifts.remove(&0).unwrap());
         for (steps, then_read) in self.stretches.iter().copied().chain([(1, true)]) {
             solver.advance(steps)?;
-            (0..steps).for_each(|_| plain.step());
+            (solver.steps() - steps..solver.steps()).for_each(|step| plain.step(lifts.get(&step)));
             if !then_read {
                 continue;
             }
@@ -94,7 +126,10 @@ impl Scenario {
                 let difference = first_difference(&solver.read(field, whole)?, expected);
                 prop_assert_eq!(difference, None, "{:?} after {} steps", field, solver.steps());
             }
-            prop_assert_eq!(solver.window()?, plain.window());
+            // A timed rupture's window holds all of its uplift from the start.
+            if !self.parameters.timed_rupture {
+                prop_assert_eq!(solver.window()?, plain.window());
+            }
             let series = solver.gauge_series()?;
             prop_assert_eq!(&series.times, &plain.times);
             prop_assert_eq!(first_difference(&series.heights, &plain.samples), None);
@@ -142,10 +177,14 @@ fn check_random(
     cases: u32,
     sides: impl Strategy<Value = (usize, usize)>,
     steps: u64,
+    adjust: fn(&mut Parameters),
 ) {
     let stretches = proptest::collection::vec((0..steps, any::<bool>()), 1..5);
     let scenarios = (sides, any::<u64>(), parameters(), stretches).prop_map(
-        |((nx, ny), seed, parameters, stretches)| Scenario { nx, ny, seed, parameters, stretches },
+        |((nx, ny), seed, mut parameters, stretches)| {
+            adjust(&mut parameters);
+            Scenario { nx, ny, seed, parameters, stretches }
+        },
     );
     let config =
         Config { cases, rng_seed: RngSeed::Fixed(1), max_shrink_iters: 50, ..Config::default() };
@@ -154,7 +193,7 @@ fn check_random(
 }
 
 fn tiny_grids_match_the_plain_scheme(device: &Device) {
-    check_random(device, 150, (3..12usize, 3..12usize), 40);
+    check_random(device, 150, (3..12usize, 3..12usize), 40, |_| {});
 }
 
 fn grids_of_many_tiles_match_the_plain_scheme(device: &Device) {
@@ -164,7 +203,30 @@ fn grids_of_many_tiles_match_the_plain_scheme(device: &Device) {
     };
     let columns = prop_oneof![3..500usize, near(&[104, 112, 120, 208, 224, 240, 448])];
     let rows = prop_oneof![3..200usize, near(&[32, 36, 44, 48, 52, 72, 88, 96])];
-    check_random(device, 60, (columns, rows), 200);
+    check_random(device, 60, (columns, rows), 200, |_| {});
+}
+
+fn periodic_grids_match_the_plain_scheme(device: &Device) {
+    // A long step takes the wave around these coarse grids.
+    check_random(
+        device,
+        30,
+        (prop_oneof![20..500usize, 70..94usize], 3..60usize),
+        300,
+        |parameters| {
+            (parameters.periodic, parameters.time_step) = (Some(true), 50.0);
+            parameters.gauge_search_distance = 1000.0;
+        },
+    );
+}
+
+fn timed_ruptures_match_the_plain_scheme(device: &Device) {
+    check_random(device, 12, (20..300usize, 10..100usize), 90, |parameters| {
+        parameters.timed_rupture = true
+    });
+    check_random(device, 6, (400..500usize, 10..30usize), 40, |parameters| {
+        (parameters.timed_rupture, parameters.periodic) = (true, Some(true));
+    });
 }
 
 fn plain_scenario(nx: usize, ny: usize, seed: u64, steps: u64) -> Scenario {
@@ -189,7 +251,7 @@ fn solvers_run_side_by_side(device: &Device) {
 fn an_unstable_step_fails_for_good(device: &Device) {
     let mut scenario = plain_scenario(60, 60, 1, 0);
     scenario.parameters.time_step = 60.0;
-    let (mut solver, _) = scenario.solver(device);
+    let mut solver = Solver::new(scenario.model().0, device).unwrap();
     assert!(solver.description().warnings[0].contains("may be unstable"));
     let failure = solver.advance(500).and_then(|()| solver.synchronize()).unwrap_err();
     assert!(

@@ -28,7 +28,7 @@ impl Plain {
             close(i, nx + i);
             close((ny - 1) * nx + i, (ny - 2) * nx + i);
         }
-        for j in 0..ny {
+        for j in (0..ny).filter(|_| !description.periodic) {
             close(j * nx, j * nx + 1);
             close(j * nx + nx - 1, j * nx + nx - 2);
         }
@@ -48,7 +48,8 @@ impl Plain {
         }
     }
 
-    pub fn step(&mut self) {
+    /// `rise` is added to the heights after the gauges have been sampled.
+    pub fn step(&mut self, rise: Option<&Vec<f32>>) {
         let Self { description, depth, h, m, n, .. } = self;
         let (grid, parameters, dt) =
             (description.geometry, &description.parameters, description.time_step);
@@ -57,7 +58,10 @@ impl Plain {
             [grid.lon_step(), grid.lat_step()].map(|degrees| 6_384_000.0 * degrees.to_radians());
         let latitude =
             |j: usize, offset: f64| (grid.lat(j) + offset * grid.lat_step()).to_radians();
-        let is_interior = |i: usize, j: usize| i > 0 && j > 0 && i < nx - 1 && j < ny - 1;
+        let is_side = |i: usize| !description.periodic && (i == 0 || i == nx - 1);
+        let is_interior = |i: usize, j: usize| !is_side(i) && j > 0 && j < ny - 1;
+        let before = |k: usize| if k.is_multiple_of(nx) { k + nx - 1 } else { k - 1 };
+        let after = |k: usize| if k % nx == nx - 1 { k + 1 - nx } else { k + 1 };
         let threshold = match parameters.arrival_height {
             share if share < 0.0 => (-share * description.peak_uplift) as f32,
             height => height as f32,
@@ -69,6 +73,7 @@ impl Plain {
             self.samples
                 .extend(description.gauges.accepted.iter().map(|g| g.factor * h[g.j * nx + g.i]));
         }
+        h.iter_mut().zip(rise.into_iter().flatten()).for_each(|(h, rise)| *h += rise);
 
         for j in 0..ny {
             let cosine = latitude(j, 0.5).cos();
@@ -78,7 +83,7 @@ impl Plain {
                 if is_interior(i, j) {
                     let new = south.mul_add(
                         n[k - nx],
-                        (-north).mul_add(n[k], east.mul_add(m[k - 1] - m[k], h[k])),
+                        (-north).mul_add(n[k], east.mul_add(m[before(k)] - m[k], h[k])),
                     );
                     if threshold != 0.0 && self.arrival[k] < 0.0 && new.abs() > threshold {
                         (self.arrival[k], self.reached[k]) = (t as f32, true);
@@ -90,9 +95,9 @@ impl Plain {
                     }
                     continue;
                 }
-                let m_inside = if i == 0 { m[k] } else { m[k - 1] };
+                let m_inside = if i == 0 { m[k] } else { m[before(k)] };
                 let (a, b, positive_enters) = if j == 0 || j == ny - 1 {
-                    let b = if i == 0 || i == nx - 1 { m_inside } else { 0.5 * (m[k] + m[k - 1]) };
+                    let b = if is_side(i) { m_inside } else { 0.5 * (m[k] + m[before(k)]) };
                     (if j == 0 { n[k] } else { n[k - nx] }, b, j == 0)
                 } else {
                     (m_inside, 0.5 * (n[k] + n[k - nx]), i == 0)
@@ -107,14 +112,16 @@ impl Plain {
             }
         }
 
+        let faces = nx - usize::from(!description.periodic);
         let is_open = |a: usize, b: usize| depth[a] != 0.0 && depth[b] != 0.0;
         for j in 0..ny {
             let gain = (0.5 * 9.81 * dt / (latitude(j, 0.5).cos() * dx)) as f32;
             let turn = (0.5 * dt * 7.29e-5 * latitude(j, 0.5).sin()) as f32;
-            for (i, k) in (0..nx - 1).zip(j * nx..).filter(|(_, k)| is_open(*k, k + 1)) {
-                m[k] = (gain * (depth[k] + depth[k + 1])).mul_add(h[k] - h[k + 1], m[k]);
+            for (i, k) in (0..faces).zip(j * nx..).filter(|(_, k)| is_open(*k, after(*k))) {
+                m[k] = (gain * (depth[k] + depth[after(k)])).mul_add(h[k] - h[after(k)], m[k]);
                 if parameters.coriolis && is_interior(i, j) {
-                    m[k] = turn.mul_add((n[k] + n[k - nx]) + (n[k + 1] + n[k + 1 - nx]), m[k]);
+                    m[k] =
+                        turn.mul_add((n[k] + n[k - nx]) + (n[after(k)] + n[after(k) - nx]), m[k]);
                 }
             }
         }
@@ -124,7 +131,8 @@ impl Plain {
             for (i, k) in (0..nx).zip(j * nx..).filter(|(_, k)| is_open(*k, k + nx)) {
                 n[k] = (gain * (depth[k] + depth[k + nx])).mul_add(h[k] - h[k + nx], n[k]);
                 if parameters.coriolis && is_interior(i, j) {
-                    n[k] = turn.mul_add((m[k] + m[k - 1]) + (m[k + nx] + m[k + nx - 1]), n[k]);
+                    n[k] =
+                        turn.mul_add((m[k] + m[before(k)]) + (m[k + nx] + m[before(k) + nx]), n[k]);
                 }
             }
         }
@@ -132,6 +140,9 @@ impl Plain {
 
     pub fn window(&self) -> Window {
         let (nx, ny) = (self.description.geometry.nx, self.description.geometry.ny);
+        if self.description.periodic {
+            return Window { i: 0, j: 1, nx, ny: ny - 2 };
+        }
         let span = |coordinate: &dyn Fn(usize) -> usize, size: usize| {
             let reached = || (0..nx * ny).filter(|k| self.reached[*k]).map(coordinate);
             let first = reached().min().unwrap().saturating_sub(2).max(1);

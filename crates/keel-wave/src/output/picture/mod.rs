@@ -25,12 +25,19 @@ type Canvas<'a> = DrawingArea<BitMapBackend<'a>, Shift>;
 type Drawn = Result<(), Box<dyn std::error::Error + Send + Sync>>;
 
 pub(crate) fn check_path(path: &Path) -> Result<()> {
-    require!(path.extension().is_some_and(|end| end.eq_ignore_ascii_case("png")), "the picture {} must end in .png", path.display());
+    require!(
+        path.extension().is_some_and(|end| end.eq_ignore_ascii_case("png")),
+        "the picture {} must end in .png",
+        path.display()
+    );
     keel_core::check_writable(path)
 }
 
 pub(super) fn write(path: &Path, solver: &mut Solver, observations: &[Observation]) -> Result<()> {
-    let (window, seconds) = (solver.window()?, solver.steps().saturating_sub(1) as f64 * solver.description().time_step);
+    let (window, seconds) = (
+        solver.window()?,
+        solver.steps().saturating_sub(1) as f64 * solver.description().time_step,
+    );
     let panels = series::choose(solver, observations)?;
     let map = Map {
         title: format!("Greatest height within {}", map::duration(seconds)),
@@ -51,7 +58,8 @@ fn write_figure(path: &Path, map: &Map<'_>, panels: &[Panel]) -> Result<()> {
     _ = plotters::style::register_font(FONT, FontStyle::Normal, dejavu::sans::regular());
     let (map_width, map_height) = map.size();
     let width = map_width + if panels.is_empty() { 0 } else { SERIES_WIDTH };
-    let [width, height] = [width, map_height.max(series::height(panels))].map(|side| side.next_multiple_of(OVERSAMPLING as u32));
+    let [width, height] = [width, map_height.max(series::height(panels))]
+        .map(|side| side.next_multiple_of(OVERSAMPLING as u32));
     let mut pixels = vec![255; 3 * (width * height) as usize];
     let mut draw = || -> Drawn {
         let canvas = BitMapBackend::with_buffer(&mut pixels, (width, height)).into_drawing_area();
@@ -62,7 +70,8 @@ fn write_figure(path: &Path, map: &Map<'_>, panels: &[Panel]) -> Result<()> {
     let drawn = draw();
     write_whole(path, |file| {
         drawn.map_err(io::Error::other)?;
-        let mut encoder = png::Encoder::new(file, width / OVERSAMPLING as u32, height / OVERSAMPLING as u32);
+        let mut encoder =
+            png::Encoder::new(file, width / OVERSAMPLING as u32, height / OVERSAMPLING as u32);
         encoder.set_color(png::ColorType::Rgb);
         encoder.set_compression(png::Compression::Default);
         let mut writer = encoder.write_header()?;
@@ -77,7 +86,8 @@ fn shrink(pixels: &[u8], width: usize) -> Vec<u8> {
     let band = |band: &[u8]| {
         let mean = |index: usize| {
             let first = index / 3 * 3 * OVERSAMPLING + index % 3;
-            let samples = (0..count).map(|n| band[first + 3 * (n / OVERSAMPLING * width + n % OVERSAMPLING)]);
+            let samples =
+                (0..count).map(|n| band[first + 3 * (n / OVERSAMPLING * width + n % OVERSAMPLING)]);
             (samples.map(usize::from).sum::<usize>() / count) as u8
         };
         (0..3 * width / OVERSAMPLING).map(mean).collect::<Vec<_>>()

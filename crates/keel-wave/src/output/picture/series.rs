@@ -29,12 +29,18 @@ pub(super) fn choose(solver: &mut Solver, observations: &[Observation]) -> Resul
     let series = solver.gauge_series()?;
     let Some(end) = series.times.last().filter(|end| **end > 0.0) else { return Ok(Vec::new()) };
     let panel = |(index, gauge): (usize, &crate::Gauge)| {
-        let own: Vec<_> = observations.iter().filter(|observation| observation.gauge == gauge.site.name).collect();
+        let own: Vec<_> = observations
+            .iter()
+            .filter(|observation| observation.gauge == gauge.site.name)
+            .collect();
         let is_reached = results[index].arrival_time.is_some() || results[index].max_height > 0.0;
         if own.is_empty() && !(observations.is_empty() && is_reached) {
             return None;
         }
-        let samples = own.iter().flat_map(|observation| &observation.samples).filter(|(time, _)| (0.0..=*end).contains(time));
+        let samples = own
+            .iter()
+            .flat_map(|observation| &observation.samples)
+            .filter(|(time, _)| (0.0..=*end).contains(time));
         let mut observed: Vec<_> = samples.map(|(time, height)| (time / 60.0, *height)).collect();
         observed.sort_by(|a, b| a.0.total_cmp(&b.0));
         let rows = series.times.iter().zip(series.heights.chunks(gauges.len()));
@@ -58,8 +64,10 @@ pub(super) fn draw(canvas: &Canvas<'_>, panels: &[Panel]) -> Drawn {
         let axis = if index + 1 == panels.len() { BOTTOM - 20 } else { 0 };
         let area = canvas.clone().shrink((0, TOP + index as u32 * each), (width, each + axis));
         let heights = panel.computed.iter().chain(&panel.observed).map(|point| point.1);
-        let (low, high) = heights.fold((-1e-3, 1e-3), |(low, high), height| (height.min(low), height.max(high)));
-        let (end, margin) = (panel.computed.last().map_or(1.0, |point| point.0), 0.08 * (high - low));
+        let (low, high) =
+            heights.fold((-1e-3, 1e-3), |(low, high), height| (height.min(low), height.max(high)));
+        let (end, margin) =
+            (panel.computed.last().map_or(1.0, |point| point.0), 0.08 * (high - low));
         let mut chart = ChartBuilder::on(&area)
             .margin_top(58)
             .margin_right(60)
@@ -80,11 +88,19 @@ pub(super) fn draw(canvas: &Canvas<'_>, panels: &[Panel]) -> Drawn {
             .x_desc("Minutes after the earthquake")
             .y_desc("Height (m)")
             .draw()?;
-        chart.draw_series(LineSeries::new(panel.computed.iter().copied(), COMPUTED.stroke_width(4)))?;
-        chart.draw_series(LineSeries::new(panel.observed.iter().copied(), OBSERVED.stroke_width(3)))?;
+        chart.draw_series(LineSeries::new(
+            panel.computed.iter().copied(),
+            COMPUTED.stroke_width(4),
+        ))?;
+        chart.draw_series(LineSeries::new(
+            panel.observed.iter().copied(),
+            OBSERVED.stroke_width(3),
+        ))?;
         area.draw_text(&panel.title, &font(42), (195, 14))?;
         if index == 0 && panels.iter().any(|panel| !panel.observed.is_empty()) {
-            for (x, name, colour) in [(width as i32 - 560, "Keel", COMPUTED), (width as i32 - 330, "Observed", OBSERVED)] {
+            for (x, name, colour) in
+                [(width as i32 - 560, "Keel", COMPUTED), (width as i32 - 330, "Observed", OBSERVED)]
+            {
                 area.draw(&PathElement::new([(x, 32), (x + 70, 32)], colour.stroke_width(5)))?;
                 area.draw_text(name, &font(38), (x + 85, 16))?;
             }

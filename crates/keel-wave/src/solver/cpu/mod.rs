@@ -90,7 +90,13 @@ impl Backend for Cpu {
         self.depth
     }
 
-    fn queue(&mut self, stream: &Stream, state: &mut State, pass: Pass, _: &mut Batch) -> Result<()> {
+    fn queue(
+        &mut self,
+        stream: &Stream,
+        state: &mut State,
+        pass: Pass,
+        _: &mut Batch,
+    ) -> Result<()> {
         let (tiles, fields, stride) =
             (self.tiles.clone(), state.addresses(pass.first_sample), state.stride);
         stream.run_on_cpu("wave.pass", move || tiles.lock().run(fields, stride, pass))

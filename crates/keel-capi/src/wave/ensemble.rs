@@ -1,0 +1,174 @@
+//! Ensembles of tsunami scenarios.
+
+use std::ffi::{c_char, c_void};
+use std::ops::ControlFlow;
+use std::ptr::{null, null_mut};
+
+use ::keel_wave::{Basin, Ensemble, Scenario, Team};
+use keel_core::{Result, require};
+
+use super::warnings_of;
+use crate::device::resolve;
+use crate::ffi;
+use crate::status::{guard, keel_status};
+use crate::wave_options::{keel_wave_options, optional_path, read_options};
+
+/// How `keel_wave_run_ensemble` runs. Start from `keel_wave_ensemble_options_init`. The callbacks
+/// are called on the caller's thread.
+#[repr(C)]
+pub struct keel_wave_ensemble_options {
+    /// Set by `keel_wave_ensemble_options_init`.
+    pub size: usize,
+    /// The start of every path; null means "eWave" (-label).
+    pub label: *const c_char,
+    /// A PNG file for the map of greatest heights, or null (--plot).
+    pub picture: *const c_char,
+    /// Rising heights in metres whose probability of being exceeded is mapped (--exceed).
+    pub thresholds: *const f64,
+    /// How many of those there are; 0 takes 0.1, 0.3, 1 and 3 m.
+    pub threshold_count: usize,
+    /// Hears of each failed scenario and rejected gauge, on rank 0; may be null.
+    pub warn: Option<unsafe extern "C" fn(context: *mut c_void, text: *const c_char)>,
+    /// Passed to `warn`.
+    pub warn_context: *mut c_void,
+    /// This process's number from 0, among those that make the same call and see the same files.
+    pub rank: usize,
+    /// How many such processes there are.
+    pub ranks: usize,
+    /// With several ranks: waits for all, and replaces each byte by the largest that any has there,
+    /// as `MPI_Allreduce(MPI_IN_PLACE, bytes, count, MPI_UINT8_T, MPI_MAX, comm)` does.
+    pub take_largest:
+        Option<unsafe extern "C" fn(context: *mut c_void, bytes: *mut u8, count: usize)>,
+    /// Passed to `take_largest`.
+    pub team_context: *mut c_void,
+    /// Non-zero drops an earlier run's progress rather than resume it (--restart).
+    pub restart: i64,
+}
+
+/// How an ensemble ended. All is 0 on ranks other than 0.
+#[repr(C)]
+#[derive(Default)]
+pub struct keel_wave_ensemble_report {
+    /// Scenarios that are in the maps.
+    pub finished: usize,
+    /// Those of them that an earlier run had finished.
+    pub resumed: usize,
+    /// Scenarios that failed.
+    pub failed: usize,
+}
+
+impl keel_wave_ensemble_options {
+    fn defaults(size: usize) -> Self {
+        Self {
+            size,
+            label: null(),
+            picture: null(),
+            thresholds: null(),
+            threshold_count: 0,
+            warn: None,
+            warn_context: null_mut(),
+            rank: 0,
+            ranks: 1,
+            take_largest: None,
+            team_context: null_mut(),
+            restart: 0,
+        }
+    }
+
+    unsafe fn ensemble(&self, seconds: f64) -> Result<Ensemble> {
+        let mut ensemble = Ensemble::new(seconds);
+        // SAFETY: keel.h's rule for pointers.
+        unsafe {
+            ensemble.label = optional_path(self.label, "label")?.map_or(ensemble.label, Into::into);
+            ensemble.picture = optional_path(self.picture, "picture")?;
+            if self.threshold_count > 0 {
+                ensemble.thresholds =
+                    ffi::slice(self.thresholds, self.threshold_count, "thresholds")?.into();
+            }
+        }
+        ensemble.restart = self.restart != 0;
+        Ok(ensemble)
+    }
+}
+
+impl Team for keel_wave_ensemble_options {
+    fn rank_and_size(&self) -> (usize, usize) {
+        (self.rank, self.ranks)
+    }
+
+    fn take_largest(&self, bytes: &mut [u8]) {
+        if let Some(take_largest) = self.take_largest {
+            // SAFETY: the caller gave this function for just such a call.
+            unsafe { take_largest(self.team_context, bytes.as_mut_ptr(), bytes.len()) }
+        }
+    }
+}
+
+/// Sets the defaults. Pass `sizeof *ensemble` as `size`.
+#[unsafe(no_mangle)]
+pub unsafe extern "C" fn keel_wave_ensemble_options_init(
+    ensemble: *mut keel_wave_ensemble_options,
+    size: usize,
+) -> keel_status {
+    let defaults = || Ok(keel_wave_ensemble_options::defaults(size));
+    // SAFETY: keel.h's rule for pointers.
+    guard("keel_wave_ensemble_options_init", || unsafe {
+        ffi::set_sized(ensemble, size, "ensemble", defaults)
+    })
+}
+
+/// Runs a list of sources on one grid for `seconds` each, or resumes such a run, and writes each
+/// one's gauge files and maps over all, as `keel wave ensemble` does. Scenarios that fail are left
+/// out and counted. `gauge_path`, `options` and `ensemble` may be null. Pass `sizeof *report` as
+/// `size`.
+#[unsafe(no_mangle)]
+pub unsafe extern "C" fn keel_wave_run_ensemble(
+    grid_path: *const c_char,
+    list_path: *const c_char,
+    gauge_path: *const c_char,
+    seconds: f64,
+    options: *const keel_wave_options,
+    ensemble: *const keel_wave_ensemble_options,
+    report: *mut keel_wave_ensemble_report,
+    size: usize,
+) -> keel_status {
+    // SAFETY: keel.h's rule for pointers, and the caller gave `warn` for just such calls.
+    guard("keel_wave_run_ensemble", || unsafe {
+        ffi::set_sized(report, size, "report", || {
+            let given =
+                ffi::options(ensemble, "ensemble", keel_wave_ensemble_options::defaults(0))?;
+            let (team, keel_wave_ensemble_options { rank, ranks, .. }): (&dyn Team, _) =
+                (&given, &given);
+            require!(rank < ranks, "there is no rank {rank} among {ranks}");
+            require!(
+                *ranks == 1 || given.take_largest.is_some(),
+                "{ranks} ranks need `take_largest`"
+            );
+            let prepare = || {
+                let (parameters, device) = read_options(options)?;
+                let scenarios = Scenario::read_list(ffi::path(list_path, "list_path")?)?;
+                let mut basin = Basin::load(ffi::path(grid_path, "grid_path")?, &parameters)?;
+                optional_path(gauge_path, "gauge_path")?
+                    .map(|path| basin.load_gauges(path))
+                    .transpose()?;
+                Ok((given.ensemble(seconds)?, basin, scenarios, resolve(device)?))
+            };
+            let (ensemble, basin, scenarios, device) = team.agree(prepare())?;
+            let report =
+                ensemble.run(&basin, &scenarios, device, team, |_| ControlFlow::Continue(()))?;
+            let Some(report) = report else { return Ok(keel_wave_ensemble_report::default()) };
+            if let Some(warn) = given.warn {
+                let failures =
+                    report.failures.iter().map(|failure| ffi::owned_text(failure.to_string()));
+                warnings_of(basin.description())
+                    .chain(failures)
+                    .for_each(|text| warn(given.warn_context, text.as_ptr()));
+            }
+            Ok(keel_wave_ensemble_report {
+                finished: report.finished,
+                resumed: report.resumed,
+                failed: report.failures.len(),
+            })
+        })
+    })
+}
