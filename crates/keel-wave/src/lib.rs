@@ -60,10 +60,6 @@ fn time_of(step: u64, time_step: f64) -> f64 {
     seconds.trunc() + (seconds.fract() * 1e9).round() / 1e9
 }
 
-fn tune(name: &str, default: usize) -> usize {
-    std::env::var(name).map_or(default, |v| v.parse().unwrap())
-} // TUNE
-
 /// Returns [`keel_core::Error::InvalidData`] with a formatted message unless the condition holds.
 macro_rules! require_data {
     ($condition:expr, $($message:tt)+) => {

@@ -16,6 +16,8 @@ pub(crate) struct Column {
 
 pub(crate) struct Table<const N: usize> {
     pub rows: Vec<Row<N>>,
+    /// Headings of columns that were not asked for.
+    pub unused: Vec<BString>,
     delimiter: u8,
 }
 
@@ -82,7 +84,13 @@ impl<const N: usize> Table<N> {
         let mut builder = csv::ReaderBuilder::new();
         let mut reader =
             builder.delimiter(delimiter).flexible(true).trim(csv::Trim::All).from_reader(&body[..]);
-        let width = reader.byte_headers().map_err(bad_data)?.len();
+        let headings = reader.byte_headers().map_err(bad_data)?;
+        let width = headings.len();
+        let unused = headings
+            .iter()
+            .enumerate()
+            .filter(|(place, heading)| !heading.is_empty() && !places.contains(&Some(*place)));
+        let unused = unused.map(|(_, heading)| heading.into()).collect();
         let mut rows = Vec::new();
         for record in reader.byte_records() {
             let record = record.map_err(bad_data)?;
@@ -102,7 +110,7 @@ impl<const N: usize> Table<N> {
                 has_surplus: record.iter().skip(width).any(|field| !field.is_empty()),
             });
         }
-        Ok(Self { rows, delimiter })
+        Ok(Self { rows, unused, delimiter })
     }
 }
 

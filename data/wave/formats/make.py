@@ -11,22 +11,29 @@ from typing import Any
 
 import netCDF4
 import numpy as np
-import rasterio
-import rasterio.shutil
+import rasterio  # type: ignore[import-untyped]
+import rasterio.shutil  # type: ignore[import-untyped]
 from numpy.typing import NDArray
-from rasterio.transform import Affine
+from rasterio.transform import Affine  # type: ignore[import-untyped]
 
 Values = NDArray[Any]
 
 
 def write_netcdf(
-    path: str, kind: str, axes: dict[str, Values], name: str, values: Values, **attributes: Any
+    path: str,
+    kind: str,
+    axes: dict[str, Values],
+    name: str,
+    values: Values,
+    **attributes: Any,
 ) -> None:
     with netCDF4.Dataset(path, "w", format=kind) as file:  # type: ignore[arg-type]
         for axis, coordinates in axes.items():
             file.createDimension(axis, len(coordinates))
             variable = file.createVariable(axis, coordinates.dtype, (axis,))
-            variable.units = "degrees_north" if "lat" in axis.lower() else "degrees_east"
+            variable.units = (
+                "degrees_north" if "lat" in axis.lower() else "degrees_east"
+            )
             variable[:] = coordinates
         compressed = kind == "NETCDF4"
         grid = file.createVariable(
@@ -46,19 +53,25 @@ def write_gdal(
     path: str, driver: str, lons: Values, lats: Values, values: Values, **options: Any
 ) -> None:
     dx, dy = lons[1] - lons[0], lats[1] - lats[0]
-    with rasterio.MemoryFile() as memory, memory.open(
-        driver="GTiff",
-        width=len(lons),
-        height=len(lats),
-        count=1,
-        dtype=values.dtype,
-        crs=options.pop("crs", "EPSG:4326"),
-        nodata=options.pop("nodata", None),
-        transform=Affine(dx, 0, lons[0] - dx / 2, 0, -dy, lats[-1] + dy / 2),
-    ) as grid:
+    with (
+        rasterio.MemoryFile() as memory,
+        memory.open(
+            driver="GTiff",
+            width=len(lons),
+            height=len(lats),
+            count=1,
+            dtype=values.dtype,
+            crs=options.pop("crs", "EPSG:4326"),
+            nodata=options.pop("nodata", None),
+            transform=Affine(dx, 0, lons[0] - dx / 2, 0, -dy, lats[-1] + dy / 2),
+        ) as grid,
+    ):
         grid.write(values[::-1], 1)
         grid.update_tags(AREA_OR_POINT=options.pop("registration", "Area"))
-        grid.scales, grid.offsets = [options.pop("scale", 1)], [options.pop("offset", 0)]
+        grid.scales, grid.offsets = (
+            [options.pop("scale", 1)],
+            [options.pop("offset", 0)],
+        )
         rasterio.shutil.copy(grid, path, driver=driver, **options)
 
 
@@ -83,18 +96,21 @@ def main() -> None:
     tiles = {"tiled": True, "blockxsize": 16, "blockysize": 16, "compress": "deflate"}
     write_gdal("area.tif", "GTiff", lons, lats, z, predictor=3, **tiles)
     scaling = {"nodata": -32768, "scale": 0.5, "offset": -1000, "compress": "lzw"}
-    write_gdal("point.tif", "GTiff", lons, lats, packed, registration="Point", **scaling)
+    write_gdal(
+        "point.tif", "GTiff", lons, lats, packed, registration="Point", **scaling
+    )
     write_gdal("esri.asc", "AAIGrid", lons, lats, (-depths).astype("i2"), nodata=9999)
     write_gdal("surfer7.grd", "GS7BG", lons, lats, -depths, nodata=9999)
     for name, driver in [("projected.tif", "GTiff"), ("projected.nc", "netCDF")]:
         metres = 10.0 * np.arange(4)
         write_gdal(name, driver, metres, metres, z[:4, :4], crs="EPSG:32605")
-    for target in ["gmt4.nc --IO_NC4_CHUNK_SIZE=16", "gmt_old.grd=cs", "gmt_cell.nc=ns -T"]:
-        name, *more = target.split()
-        cells = ["-T"] == more
-        subprocess.run(["gmt", "grdconvert", "gebco.nc", f"-G{name}", *more * (not cells)], check=True)
-        if cells:
-            subprocess.run(["gmt", "grdedit", name, "-T"], check=True)
+    for command in [
+        "grdconvert gebco.nc -Ggmt4.nc --IO_NC4_CHUNK_SIZE=16",
+        "grdconvert gebco.nc -Ggmt_old.grd=cs",
+        "grdconvert gebco.nc -Ggmt_cell.nc=ns",
+        "grdedit gmt_cell.nc -T",
+    ]:
+        subprocess.run(["gmt", *command.split()], check=True)
 
     lons, lats = np.arange(-178.0, 180, 4), np.arange(-85.0, 90, 10)
     globe = -(1000 + 400 * np.arange(18)[:, None] + np.arange(90)).astype("i2")

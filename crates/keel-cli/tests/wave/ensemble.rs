@@ -61,6 +61,7 @@ fn bad_lists_are_named() {
         ("0.flt;0.5", "use CSV with the header"),
         ("source,weight\n\n0.flt,0,5", "line 3: there are more fields"),
         ("0.flt 1e-4\n1.flt", "line 2 has no weight"),
+        ("source,wieght\n0.flt,2", "`wieght` may hold the weights"),
         ("0.flt -1", "must be finite and not negative"),
         ("0.flt 1 a\n1.flt 1 a", "two scenarios are named `a`"),
         ("0.flt 1 ../a", "no slash"),

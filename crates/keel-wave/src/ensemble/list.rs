@@ -79,6 +79,12 @@ impl Scenario {
 fn entries(bytes: &[u8]) -> Result<Vec<Entry>> {
     let path = |word: &[u8]| word.to_path().map(PathBuf::from).map_err(bad_data);
     if let Some(table) = Table::find(bytes, &COLUMNS)? {
+        if let Some(heading) = table.unused.first() {
+            require_data!(
+                table.rows.iter().any(|row| !row.fields[1].is_empty()),
+                "the column `{heading}` may hold the weights; call it `weight`, or add a column of that name"
+            );
+        }
         let entries = table.rows.iter().map(|row| {
             let [file, weight, name] = &row.fields;
             let entry = || {

@@ -111,11 +111,8 @@ impl Work<'_> {
         let room = (device.memory_info()?.free / 2 / (40 * nodes)).max(1);
         let (lanes, at_once) = match device.gpu_info() {
             Some(gpu) => (
-                crate::tune("E_LANES", threads.clamp(2, MAX_GPU_LANES)),
-                crate::tune(
-                    "E_ALL",
-                    gpu.multiprocessors as usize * NODES_PER_MULTIPROCESSOR / nodes,
-                ),
+                threads.clamp(2, MAX_GPU_LANES),
+                gpu.multiprocessors as usize * NODES_PER_MULTIPROCESSOR / nodes,
             ),
             None => (threads, threads),
         };
@@ -133,17 +130,13 @@ impl Work<'_> {
         let note = |index: usize, outcome: Result<u64>| {
             ledger.journal.lock().outcomes.push((index, outcome))
         };
-        let t0 = Instant::now();
-        let mut t = Vec::new(); // TUNE
         let load = |&index: &usize| {
             let loaded =
                 self.scenarios[index].source.load(basin).map_err(|error| note(index, Err(error)));
             loaded.ok().map(|(source, model)| ((index, source), model))
         };
         let (started, models): (Vec<_>, Vec<_>) = indices.iter().filter_map(load).unzip();
-        t.push(t0.elapsed()); // TUNE
         let solvers = lane.start(models, basin.description().steps_until(self.ensemble.seconds))?;
-        t.push(t0.elapsed()); // TUNE
         let thresholds: Vec<_> =
             self.ensemble.thresholds.iter().map(|height| *height as f32).collect();
         for ((index, source), mut solver) in started.into_iter().zip(solvers) {
@@ -154,25 +147,12 @@ impl Work<'_> {
                 }
                 results => results?,
             };
-            t.push(t0.elapsed()); // TUNE
             let label = self.ensemble.path("gauges").join(&self.scenarios[index].name).into();
             output::write_gauges(&Outputs { label, ..Outputs::default() }, &mut solver, &gauges)?;
-            t.push(t0.elapsed()); // TUNE
             let tally = ledger.tally.read();
             tally.sums.add(max_heights, self.weights[index], &thresholds);
             note(index, Ok(source));
-            t.push(t0.elapsed()); // TUNE
         }
-        if crate::tune("T_LOG", 0) > 0 {
-            eprintln!(
-                "{}",
-                format!(
-                    "batch {} {:?}",
-                    indices[0],
-                    t.iter().map(|t| t.as_micros() / 100).collect::<Vec<_>>()
-                )
-            );
-        } // TUNE
         Ok(())
     }
 

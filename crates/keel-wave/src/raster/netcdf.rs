@@ -65,7 +65,13 @@ impl NetCdf {
             _ => 1.0,
         };
         let is_down = match attribute(&variable, "positive").as_str() {
-            "" => attribute(&variable, "standard_name").starts_with("sea_floor_depth"),
+            "" if attribute(&variable, "standard_name").starts_with("sea_floor_depth") => true,
+            "" if variable.name.to_lowercase().starts_with("depth") => {
+                let name = &variable.name;
+                return Err(Error::InvalidData(format!(
+                    "`{name}` may count up or down; say which, as with ncatted -a positive,{name},c,c,down"
+                )));
+            }
             direction => direction == "down",
         };
         Ok(Self { file, variable, axes, layout, factor: if is_down { -metres } else { metres } })

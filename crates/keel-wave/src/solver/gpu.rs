@@ -19,6 +19,8 @@ const WARPS: usize = 12;
 const LANES: usize = 32;
 const THREADS: usize = WARPS * LANES;
 const HALO: usize = 8;
+/// In a batch. A block prefetches its next tile, so it should have a few.
+const TILES_PER_BLOCK: u32 = 3;
 
 pub(super) struct Gpu {
     /// For one simulation, and for a batch.
@@ -200,8 +202,7 @@ impl Batch {
                 }
                 // No early start: waiting blocks would keep other streams' blocks off the GPU.
                 passes => {
-                    let grid =
-                        [blocks.div_ceil(crate::tune("T_DIV", 3) as u32), passes.len() as u32, 1];
+                    let grid = [blocks.div_ceil(TILES_PER_BLOCK), passes.len() as u32, 1];
                     let launch = Launch { grid, ..Launch::linear(1, THREADS as u32) };
                     let all: [_; MAX_BATCH] = std::array::from_fn(|n| passes[n % passes.len()]);
                     stream.launch("wave.pass", batched, launch, &all)

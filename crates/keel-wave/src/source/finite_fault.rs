@@ -87,7 +87,7 @@ pub(super) fn parse(bytes: &[u8]) -> Result<Option<Vec<Fault>>> {
 impl Reader {
     fn comment(&mut self, comment: &str) -> Result<()> {
         let words: Vec<_> = comment
-            .split([' ', '\t', ','])
+            .split(|letter: char| letter.is_whitespace() || letter == ',')
             .map(|word| word.trim_end_matches('.'))
             .filter(|word| !word.is_empty())
             .collect();
