@@ -58,7 +58,11 @@ pub(super) fn compare(
     let maxima = |run: &Run| Grid::read(run.folder.path().join("eWave.2D.sshmax"));
     let mut note = String::new();
     let peer_seconds = bench.peer(PEER).map(|peer| {
-        let run = |index: usize| Run::new(Command::new(peer).args(single(index)));
+        // Velocity-Bench's build writes past the ends of its arrays, and aborts on this grid unless
+        // each has pages of its own.
+        let run = |index: usize| {
+            Run::new(Command::new(peer).args(single(index)).env("MALLOC_MMAP_THRESHOLD_", "131072"))
+        };
         let runs: Vec<_> = (0..SOURCES).step_by(PEER_STRIDE).map(run).collect::<Result<_>>()?;
         let difference =
             relative_difference(&maxima(&Run::keel(gpu, &single(0))?)?, &maxima(&runs[0])?);

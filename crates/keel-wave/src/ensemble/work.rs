@@ -15,8 +15,8 @@ use super::{Ensemble, EnsembleProgress, Scenario, ScenarioSource};
 use crate::solver::{Lane, MAX_BATCH};
 use crate::{Basin, Model, Outputs, output};
 
-/// The nodes to have under way for each of a GPU's multiprocessors: about ten tiles.
-const NODES_PER_MULTIPROCESSOR: usize = 60_000;
+/// The nodes to have under way for each of a GPU's multiprocessors: about eight tiles.
+const NODES_PER_MULTIPROCESSOR: usize = 40_000;
 /// More streams than this only contend for a GPU's driver.
 const MAX_GPU_LANES: usize = 16;
 /// Progress is saved this often, unless saving would then take over a twentieth of the time.
