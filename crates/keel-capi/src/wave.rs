@@ -12,6 +12,7 @@ use ::keel_wave::{
 use keel_core::{Error, Result, cpu, require};
 use parking_lot::Mutex;
 
+pub use self::ensemble::*;
 use crate::device::{keel_device, number_of, resolve};
 use crate::ffi;
 use crate::status::{guard, keel_status};
