@@ -65,7 +65,7 @@ static void files_go_in_and_come_out(const char* data) {
     keel_wave_outputs outputs;
     snprintf(grid_path, sizeof grid_path, "%s/wave/grids/hawaii.grd", data);
     snprintf(source_path, sizeof source_path, "%s/wave/sources/hawaii.flt", data);
-    FAILS(keel_wave_create_from_files(source_path, source_path, NULL, NULL, &wave), KEEL_ERROR_INVALID_DATA, "DSAA");
+    FAILS(keel_wave_create_from_files(source_path, source_path, NULL, NULL, &wave), KEEL_ERROR_INVALID_DATA, "Surfer");
     FAILS(keel_wave_create_from_files(grid_path, "none.flt", NULL, NULL, &wave), KEEL_ERROR_IO, "none.flt");
     OK(keel_wave_create_from_files(grid_path, source_path, NULL, NULL, &wave));
     OK(keel_wave_outputs_init(&outputs, sizeof outputs));
