@@ -23,7 +23,7 @@ fn tune(name: &str, default: usize) -> usize {
     std::env::var(name).map_or(default, |v| v.parse().unwrap())
 }
 /// Below this, waking threads costs more than they save.
-pub(super) const MIN_BYTES: usize = 2 << 20;
+pub(super) const MIN_BYTES: usize = 4 << 20;
 const SLOT_BYTES: usize = 2 << 20;
 const SLOTS: usize = 8;
 const RING_BYTES: usize = SLOTS * SLOT_BYTES;
@@ -67,6 +67,7 @@ struct Job {
     transfer: Transfer,
     part_bytes: usize,
     ring: usize,
+    nt: bool,
     next_share: AtomicUsize,
     /// For each slot, over all its parts so far.
     shares_done: [AtomicUsize; SLOTS],
@@ -96,7 +97,7 @@ impl Stream {
         let rings = self.device().rings();
         // A lone thread is no faster than the driver.
         let helpers = Helpers::hire(if self.device().is_gpu() {
-            transfer.bytes() / (tune("T_PER", 512) << 10)
+            transfer.bytes() / (tune("T_PER", 1024) << 10)
         } else {
             0
         })?;
@@ -110,10 +111,11 @@ impl Stream {
             direction,
             transfer,
             // Several parts keep the pipeline's start and end short.
-            part_bytes: (transfer.bytes() / tune("T_DIV", 8))
+            part_bytes: (transfer.bytes() / 4)
                 .next_power_of_two()
                 .clamp(SLOT_BYTES / 4, SLOT_BYTES),
             ring: ring.memory.start.as_ptr() as usize,
+            nt: tune("T_NT", 0) == 1,
             next_share: AtomicUsize::new(0),
             shares_done: Default::default(),
             parts_done: AtomicUsize::new(0),
@@ -244,7 +246,7 @@ impl Job {
                 (on_host.bytes() * share / SHARES).next_multiple_of(64).min(on_host.bytes())
             };
             // SAFETY: the caller's promise; the device is done with the slot, and shares are disjoint.
-            unsafe { on_host.run_on_host_between(bound(share)..bound(share + 1)) };
+            unsafe { on_host.run_on_host_between(bound(share)..bound(share + 1), self.nt) };
             if (self.shares_done[part % SLOTS].fetch_add(1, AcqRel) + 1).is_multiple_of(SHARES) {
                 // SAFETY: the caller's promise.
                 unsafe { self.pump(&mut self.driver.lock()) };
@@ -294,7 +296,7 @@ impl Job {
             }
             Queue::Held { scheduler, id } => {
                 // SAFETY: the caller's promise.
-                let copy = move || unsafe { part.run_on_host_between(0..part.bytes()) };
+                let copy = move || unsafe { part.run_on_host_between(0..part.bytes(), false) };
                 scheduler.push(*id, Task::Run(Box::new(copy)));
             }
             Queue::Immediate => unreachable!("an immediate stream stages nothing"),

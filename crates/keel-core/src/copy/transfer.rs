@@ -78,9 +78,15 @@ impl Transfer {
     ///
     /// # Safety
     /// As for [`Self::run_on_host`].
-    pub(super) unsafe fn run_on_host_between(&self, bytes: Range<usize>) {
+    pub(super) unsafe fn run_on_host_between(&self, bytes: Range<usize>, nt: bool) {
         for row in bytes.start / self.width..bytes.end.div_ceil(self.width) {
             let before = row * self.width;
+            if nt {
+                let r = bytes.start.saturating_sub(before)..self.width.min(bytes.end - before);
+                let (to, from) = self.row(row);
+                unsafe { copy_past_caches((from + r.start) as *const u8, (to + r.start) as *mut u8, r.len()) };
+                continue;
+            }
             // SAFETY: the caller's promise.
             unsafe {
                 self.copy_stretch(
@@ -136,5 +142,24 @@ impl Transfer {
         };
         // SAFETY: the caller's promise.
         unsafe { cu!(cuMemcpy2DAsync_v2(&copy, stream)) }
+    }
+}
+
+/// Like `memcpy`, with stores that neither read the target first nor leave it in a cache.
+///
+/// # Safety
+/// As for [`ptr::copy_nonoverlapping`].
+unsafe fn copy_past_caches(from: *const u8, to: *mut u8, bytes: usize) {
+    use std::arch::x86_64::{_mm_loadu_si128, _mm_sfence, _mm_stream_si128};
+    let head = to.align_offset(64).min(bytes);
+    let tail = head + (bytes - head) / 64 * 64;
+    // SAFETY: the caller's promise. The stores are aligned, and fenced before anything reads them.
+    unsafe {
+        ptr::copy_nonoverlapping(from, to, head);
+        for offset in (head..tail).step_by(16) {
+            _mm_stream_si128(to.add(offset).cast(), _mm_loadu_si128(from.add(offset).cast()));
+        }
+        _mm_sfence();
+        ptr::copy_nonoverlapping(from.add(tail), to.add(tail), bytes - tail);
     }
 }
