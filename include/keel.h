@@ -41,6 +41,11 @@
 #define KEEL_ALLOW_TF32 4
 
 /**
+ * A product flag: a GPU leaves `float` products to cuBLAS's SGEMM, even where Keel's is faster.
+ */
+#define KEEL_FORCE_SGEMM 8
+
+/**
  * A buffer flag: rows start on aligned addresses, so the stride may exceed the columns.
  */
 #define KEEL_BUFFER_PITCHED 1
@@ -69,6 +74,11 @@ typedef struct keel_buffer keel_buffer;
  * A point in a stream.
  */
 typedef struct keel_event keel_event;
+
+/**
+ * Recorded calls. Their results are bit for bit those of the calls made one by one.
+ */
+typedef struct keel_program keel_program;
 
 /**
  * A handle to a queue whose work runs in order.
@@ -1449,7 +1459,8 @@ keel_status keel_matrix_convert(const struct keel_view *target, const struct kee
 
 /**
  * `target = alpha * left * right + beta * target`. `flags` is 0 or a sum of `KEEL_TRANSPOSE_*`
- * and `KEEL_ALLOW_TF32`. A GPU needs cuBLAS 12 or 13, which is opened on the first product.
+ * and at most one of `KEEL_ALLOW_TF32` and `KEEL_FORCE_SGEMM`.
+ * A GPU needs cuBLAS 12 or 13, which is opened on the first product.
  */
 keel_status keel_matrix_multiply(const struct keel_view *target,
                                  const struct keel_view *left,
@@ -1465,6 +1476,59 @@ keel_status keel_matrix_multiply(const struct keel_view *target,
 keel_status keel_matrix_fill_random(const struct keel_view *target,
                                     keel_distribution distribution,
                                     struct keel_random *random);
+
+/**
+ * From now on this thread's matrix calls, fills and copies on `device` are checked and recorded,
+ * but not run. A call that waits, or that uses ordinary host memory, fails. The caller's own CUDA
+ * calls are not recorded. A buffer that is created and freed meanwhile belongs to the program.
+ */
+keel_status keel_recording_begin(keel_device device);
+
+/**
+ * Declares a scalar that can change between runs, and gives its number. In the calls recorded
+ * from now on, every scalar equal to `value` or `-value` follows it, so choose a value that
+ * nothing else has. 0, 1 and -1 are refused.
+ */
+keel_status keel_recording_add_scalar(double value, size_t *scalar);
+
+/**
+ * Ends this thread's recording. It fails, and still ends it, if no call used a declared scalar.
+ */
+keel_status keel_recording_finish(struct keel_program **program);
+
+/**
+ * Discards this thread's recording, if it has one.
+ */
+void keel_recording_cancel(void);
+
+/**
+ * Queues the calls on the current stream of their device. It fails, and queues nothing, if a
+ * buffer that they use was freed. Memory that is not Keel's must still be valid.
+ */
+keel_status keel_program_run(struct keel_program *program);
+
+/**
+ * Gives a scalar from `keel_recording_add_scalar` another value, from the next run on.
+ */
+keel_status keel_program_set_scalar(struct keel_program *program, size_t scalar, double value);
+
+/**
+ * Moves every operand that lies in the matrix at `old` to the same place in `replacement`, which
+ * has the same shape and stride. `old` may have been freed. On an error nothing changes.
+ */
+keel_status keel_program_rebind(struct keel_program *program,
+                                const void *old,
+                                const struct keel_view *replacement);
+
+/**
+ * How many steps a run takes, where a fused stretch of calls counts as one.
+ */
+keel_status keel_program_count_passes(struct keel_program *program, size_t *passes);
+
+/**
+ * Frees a program and its temporaries. Runs that were queued still finish.
+ */
+void keel_program_free(struct keel_program *program);
 
 /**
  * Allocates `rows` x `cols` zeros on the current stream, at an address aligned to 256 bytes.

@@ -4,6 +4,7 @@
 
 #include "keel/core.hpp"
 #include "keel/matrix.hpp"
+#include "keel/program.hpp"
 #include "keel/transfers.hpp"
 #include "keel/wave.hpp"
 

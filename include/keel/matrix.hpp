@@ -125,7 +125,7 @@ void convert(View<To> target, View<From> source) {
     check(keel_matrix_convert(&to, &from));
 }
 
-/// target = alpha * left * right + beta * target. `flags` is a sum of KEEL_TRANSPOSE_* and KEEL_ALLOW_TF32.
+/// target = alpha * left * right + beta * target. `flags` is a sum of product flags.
 template <typename T>
 void multiply(View<T> target, detail::Input<T> left, detail::Input<T> right, std::uint32_t flags = 0, double alpha = 1,
               double beta = 0) {

@@ -82,6 +82,13 @@ impl Bench {
         self.options.peer.iter().find(|(peer, _)| peer == name).map(|(_, path)| path.as_path())
     }
 
+    /// The peer `python`, or else `python3`, if it has a library.
+    pub(crate) fn python_with(&self, library: &str) -> Option<Command> {
+        let python = || Command::new(self.peer("python").unwrap_or(Path::new("python3")));
+        let probe = format!("import importlib.util; assert importlib.util.find_spec('{library}')");
+        output_of(python().args(["-c", &probe])).ok().map(|_| python())
+    }
+
     /// The median of `--runs` measurements.
     pub(crate) fn median_of_runs(&self, measure: impl FnMut() -> Result<f64>) -> Result<f64> {
         let runs = std::iter::repeat_with(measure).take(self.options.runs as usize);
@@ -130,6 +137,20 @@ pub(crate) fn prefix() -> Result<PathBuf> {
     std::env::var_os("KEEL_PREFIX")
         .map(PathBuf::from)
         .context("start this with `cargo xtask bench`")
+}
+
+/// Builds a C++ program against the installation, unless `folder` has it already.
+pub(crate) fn compile(folder: &Path, source: &str) -> Result<PathBuf> {
+    let (program, file, prefix) = (folder.join("keel"), folder.join("keel.cpp"), prefix()?);
+    if !program.exists() {
+        std::fs::write(&file, source)?;
+        let paths = [("-I", "include"), ("-L", "lib"), ("-Wl,-rpath,", "lib")];
+        let mut compiler = Command::new("c++");
+        compiler.args(["-O2", "-Wall", "-Wextra", "-Werror"]).arg(file);
+        compiler.args(paths.map(|(flag, part)| format!("{flag}{}", prefix.join(part).display())));
+        output_of(compiler.args(["-lkeel", "-ldl", "-o"]).arg(&program))?;
+    }
+    Ok(program)
 }
 
 /// Runs a program and returns its standard output.

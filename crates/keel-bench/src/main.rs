@@ -2,6 +2,7 @@
 
 mod bench;
 mod matrix;
+mod programs;
 mod transfers;
 mod wave;
 
@@ -14,6 +15,7 @@ fn main() -> Result<()> {
     let mut bench = Bench::new(Options::parse());
     wave::run(&mut bench)?;
     matrix::run(&mut bench)?;
+    programs::run(&mut bench)?;
     transfers::run(&mut bench)?;
     bench.finish()
 }

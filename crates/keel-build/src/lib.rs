@@ -17,6 +17,8 @@ pub const FETCHED_CUDA: &str = "target/tools/cuda";
 
 /// Writes `$OUT_DIR/<name>.fatbin` for each `<name>.cu`; an empty one if there is no compiler.
 ///
+/// A name that ends in `_sm90a` is compiled for Hopper alone, with its own instructions.
+///
 /// Also sets `KEEL_CUDA_MAJOR` for the crate to nvcc's major version, or 0.
 ///
 /// # Panics
@@ -111,11 +113,15 @@ impl Compiler {
                 .into_iter()
                 .filter(|flag| self.major >= 13 || !flag.starts_with("--compress")),
         );
-        for arch in &self.archs {
-            build.flag(format!("-gencode=arch=compute_{arch},code=sm_{arch}"));
+        if !source.to_string_lossy().ends_with("_sm90a.cu") {
+            build.flags(self.archs.iter().map(|arch| format!("-gencode=arch=compute_{arch},code=sm_{arch}")));
+            let newest = self.archs.last().expect("nvcc knows a supported GPU");
+            build.flag(format!("-gencode=arch=compute_{newest},code=compute_{newest}"));
+        } else if self.archs.contains(&90) {
+            build.flag("-gencode=arch=compute_90a,code=sm_90a");
+        } else {
+            return Vec::new();
         }
-        let newest = self.archs.last().expect("nvcc knows a supported GPU");
-        build.flag(format!("-gencode=arch=compute_{newest},code=compute_{newest}"));
         fs::read(&build.file(source).compile_intermediates()[0]).expect("nvcc wrote the fatbin")
     }
 }

@@ -6,6 +6,7 @@ use std::ptr::NonNull;
 use bytemuck::Pod;
 
 use crate::pool::{Block, Pool};
+use crate::recording::Nursery;
 use crate::timeline::Timeline;
 use crate::view::span_bytes;
 use crate::{Device, Place, Result, Stream, View, ViewMut, require};
@@ -159,7 +160,13 @@ impl<T> Allocation<T> {
         ordered: Option<&Timeline>,
     ) -> Result<Self> {
         const { assert!(align_of::<T>() <= 256, "blocks are aligned to 256 bytes") };
-        let block = (bytes > 0).then(|| pool(device).allocate(bytes, ordered)).transpose()?;
+        let is_device_memory = std::ptr::eq(pool(device), device.pool());
+        let allocate = || {
+            let reused = is_device_memory.then(|| Nursery::reuse(device, bytes)).flatten();
+            let block = reused.map_or_else(|| pool(device).allocate(bytes, ordered), Ok);
+            block.inspect(|block| _ = is_device_memory.then(|| Nursery::note_birth(device, block)))
+        };
+        let block = (bytes > 0).then(allocate).transpose()?;
         Ok(Self { device: device.clone(), pool, block, element: PhantomData })
     }
 
@@ -170,7 +177,7 @@ impl<T> Allocation<T> {
 
 impl<T> Drop for Allocation<T> {
     fn drop(&mut self) {
-        if let Some(block) = self.block.take() {
+        if let Some(block) = self.block.take().and_then(|block| Nursery::offer(&self.device, block)) {
             (self.pool)(&self.device).free(block, self.device.fence());
         }
     }

@@ -6,6 +6,7 @@ use bytemuck::Pod;
 
 use crate::cpu::rows::Pieces;
 use crate::cuda::cu;
+use crate::recording::{Call, Operand};
 use crate::{Device, Launch, Module, Place, Result, Stream, View, ViewMut, require};
 
 static KERNELS: Module = crate::module!("fill");
@@ -59,6 +60,11 @@ impl Stream {
             pattern.len() <= MAX_PATTERN,
             "a fill value of {length} bytes exceeds {MAX_PATTERN}"
         );
+        if self.is_recording() {
+            let pattern = pattern.to_vec();
+            let replay = move |stream: &Self, call: &Call| stream.fill_bytes(call.target(), &pattern);
+            return self.record_call(Call::new([Operand::of(self, target)], &[], replay));
+        }
         if target.is_contiguous() {
             target = target.reshape(1, rows * width)?;
         }

@@ -56,8 +56,8 @@ unsafe impl Sync for Block {}
 struct State {
     /// By size, then by the time of freeing.
     cache: BTreeMap<(usize, u64), (Block, Fence)>,
-    /// Live blocks by address: their size, and the bytes that were asked for.
-    live: BTreeMap<usize, (usize, usize)>,
+    /// Live blocks by address: their size, the bytes that were asked for, and their number.
+    live: BTreeMap<usize, (usize, usize, u64)>,
     frees: u64,
     stats: PoolStats,
     cap: usize,
@@ -124,7 +124,8 @@ impl Pool {
             }
             None => self.allocate_fresh(&mut state, size)?,
         };
-        state.live.insert(block.start.addr().get(), (block.bytes, bytes));
+        let number = state.stats.allocations;
+        state.live.insert(block.start.addr().get(), (block.bytes, bytes, number));
         let stats = &mut state.stats;
         stats.allocations += 1;
         stats.in_use += block.bytes;
@@ -147,9 +148,23 @@ impl Pool {
 
     /// The bytes from `address` to the end of the live buffer that it points into.
     pub(crate) fn room_after(&self, address: usize) -> Option<usize> {
+        self.live_at(address).map(|(room, _)| room)
+    }
+
+    /// The number of the live buffer that `address` points into. No two have the same.
+    pub(crate) fn buffer_at(&self, address: usize) -> Option<u64> {
+        self.live_at(address).map(|(_, number)| number)
+    }
+
+    /// How many blocks were freed so far.
+    pub(crate) fn frees(&self) -> u64 {
+        self.state.lock().frees
+    }
+
+    fn live_at(&self, address: usize) -> Option<(usize, u64)> {
         let state = self.state.lock();
-        let (start, (size, asked)) = state.live.range(..=address).next_back()?;
-        (address < start + size).then(|| (start + asked).saturating_sub(address))
+        let (start, (size, asked, number)) = state.live.range(..=address).next_back()?;
+        (address < start + size).then(|| ((start + asked).saturating_sub(address), *number))
     }
 
     fn allocate_fresh(&self, state: &mut State, bytes: usize) -> Result<Block> {

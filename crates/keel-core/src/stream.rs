@@ -9,6 +9,7 @@ use std::time::Instant;
 use crate::cpu::hostile::Task;
 use crate::cuda::{Handle, cu, sys};
 use crate::device::Backend;
+use crate::recording::{self, Mode};
 use crate::timeline::{Fence, LEGACY_STREAM, PER_THREAD_STREAM, Queue, Timeline};
 use crate::{Device, Error, Event, Result, profile, require};
 
@@ -102,10 +103,21 @@ impl Stream {
         Ok(stream)
     }
 
+    /// A number that its clones share, and that no other stream ever has.
+    pub fn number(&self) -> u64 {
+        self.timeline.number
+    }
+
     /// The `cudaStream_t` for the caller's own CUDA calls, or null on the CPU.
     pub fn cuda_handle(&self) -> *mut c_void {
+        if self.device.is_gpu() {
+            self.timeline.note_exposed();
+        }
+        self.raw_handle()
+    }
+
+    pub(crate) fn raw_handle(&self) -> *mut c_void {
         let Queue::Cuda { stream, .. } = self.timeline.queue else { return ptr::null_mut() };
-        self.timeline.note_exposed();
         stream.0.cast()
     }
 
@@ -129,6 +141,9 @@ impl Stream {
 
     /// Waits for the work queued so far, and reports a bad index that it met.
     pub fn synchronize(&self) -> Result<()> {
+        if self.is_recording() {
+            return Err(recording::unrecordable("a wait"));
+        }
         self.timeline.synchronize()?;
         self.timeline.faults.take()
     }
@@ -162,6 +177,11 @@ impl Stream {
         name: &'static str,
         work: impl FnOnce() + Send + 'static,
     ) -> Result<()> {
+        match recording::mode() {
+            Mode::Record => return Err(recording::unrecordable_work(name)),
+            Mode::Check => return Ok(()),
+            _ => {}
+        }
         let profiled = profile::is_enabled();
         let work = move || {
             let start = profiled.then(Instant::now);
@@ -194,6 +214,12 @@ impl Stream {
             return Err(Error::InvalidArgument(format!("{name} needs a GPU stream")));
         };
         let _context = gpu.enter()?;
+        match recording::mode() {
+            Mode::Run => {}
+            Mode::Record => return Err(recording::unrecordable_work(name)),
+            Mode::Check => return Ok(()),
+            Mode::Capture(capturing) => return queue_work(capturing.cast()),
+        }
         let start = profile::is_enabled().then(|| self.record_timed()).transpose()?;
         let queued = queue_work(stream.0.cast());
         self.timeline.note_work();

@@ -38,6 +38,7 @@ pub(crate) enum Queue {
 }
 
 pub(crate) struct Timeline {
+    pub number: u64,
     pub queue: Queue,
     pub faults: Faults,
     submitted: AtomicU64,
@@ -94,7 +95,9 @@ impl Queue {
 
 impl Timeline {
     fn new(queue: Queue) -> Arc<Self> {
+        static CREATED: AtomicU64 = AtomicU64::new(0);
         Arc::new(Self {
+            number: CREATED.fetch_add(1, Relaxed),
             queue,
             faults: Faults::default(),
             submitted: AtomicU64::new(0),

@@ -2,6 +2,7 @@
 
 use std::ops::Range;
 
+use keel_core::recording::{Call, Operand};
 use keel_core::{Module, Result, Stream, View, ViewMut, require};
 
 use crate::cpu::{self, piece_of_rows, simd};
@@ -30,6 +31,10 @@ pub fn convert<To: Element, From: Element>(
     source: View<'_, From>,
 ) -> Result<()> {
     let target = target.view();
+    if stream.is_recording() {
+        let operands = [Operand::of(stream, target), Operand::of(stream, source)];
+        return stream.record_call(Call::new(operands, &[], |stream, call| convert::<To, From>(stream, call.target(), call.view(1))));
+    }
     require!(To::KIND != From::KIND, "both sides are {:?}; use a copy", To::KIND);
     let (to, from) = (Shape(target.shape()), Shape(source.shape()));
     require!(to.0 == from.0, "cannot convert {from} elements to {to}");

@@ -9,6 +9,7 @@
 //! | Layout and type | [`transpose`], [`set_triangle`], [`convert`] |
 //! | Products | [`multiply`] |
 //! | Random numbers | [`Random`] |
+//! | Recording, fusing and repeating calls | [`Program`] |
 //! | Exchange | [`kaldi`], [`dlpack`] |
 //!
 //! A vector is a matrix of one row or one column. Every call checks shapes, devices and overlap
@@ -38,6 +39,7 @@ pub mod kaldi;
 mod map;
 mod operand;
 mod product;
+mod program;
 mod random;
 mod reduce;
 mod rowwise;
@@ -48,9 +50,11 @@ pub use element::{Element, Kind, Real};
 pub use indexed::{
     Indices, Outside, Select, Update, gather, gather_from_addresses, scatter, scatter_to_addresses,
 };
+pub use keel_core::recording::{Recording, Scalar};
 pub use map::{Function, map};
 pub use operand::{Blend, Input};
 pub use product::{Factor, Precision, multiply};
+pub use program::Program;
 pub use random::{Distribution, Random};
 pub use reduce::{Reduction, find_row_peaks, reduce, reduce_to_host};
 pub use rowwise::{RowFunction, map_rows};

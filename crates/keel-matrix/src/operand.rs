@@ -2,6 +2,7 @@
 
 use std::fmt;
 
+use keel_core::recording::{Call, Operand};
 use keel_core::{Buffer, Place, Pod, Result, Stream, View, require};
 
 /// An input of an operation that may work in place.
@@ -57,6 +58,15 @@ impl Blend {
     /// `target = alpha * result + beta * target`.
     pub const fn new(alpha: f64, beta: f64) -> Self {
         Self { alpha, beta }
+    }
+
+    pub(crate) fn scalars(self) -> [f64; 2] {
+        [self.alpha, self.beta]
+    }
+
+    /// That of a call which was recorded with [`Self::scalars`].
+    pub(crate) fn of(call: &Call) -> Self {
+        Self::new(call.scalars[0], call.scalars[1])
     }
 }
 
@@ -130,6 +140,20 @@ pub(crate) fn check_counts(
         given.1
     );
     Ok(())
+}
+
+/// A target and its inputs, as a recorded call keeps them.
+pub(crate) fn recorded<'a, T: Pod>(
+    stream: &Stream,
+    target: View<'a, T>,
+    inputs: &[impl Into<Input<'a, T>> + Copy],
+) -> Vec<Result<Operand>> {
+    let inputs = inputs.iter().map(|input| (*input).into().or_target(target));
+    [target].into_iter().chain(inputs).map(|view| Operand::of(stream, view)).collect()
+}
+
+pub(crate) fn recorded_inputs<T: Pod>(call: &Call) -> Vec<Input<'_, T>> {
+    call.views(1).into_iter().map(Input::View).collect()
 }
 
 /// Contiguous room for intermediate results. It may be dropped once the work on it is queued.

@@ -2,6 +2,7 @@
 
 use std::ops::Range;
 
+use keel_core::recording::{Call, Operand};
 use keel_core::{Module, Result, Stream, ViewMut};
 use rand_philox::philox4x32_10;
 
@@ -37,6 +38,12 @@ pub struct Random {
     pub position: u64,
 }
 
+/// The note of a recorded [`Random::fill`].
+pub(crate) struct Draw {
+    next: Random,
+    counters: u64,
+}
+
 /// A checked call as plain data. It mirrors `RandomArgs` in random.cu.
 #[derive(Clone, Copy)]
 #[repr(C)]
@@ -56,6 +63,9 @@ impl Random {
     }
 
     /// Fills `target` with the next numbers, and moves past them.
+    ///
+    /// A recorded call takes the sequence from here on for its runs, and the generator jumps far
+    /// away from it.
     pub fn fill<T: Real>(
         &mut self,
         stream: &Stream,
@@ -63,19 +73,38 @@ impl Random {
         distribution: Distribution,
     ) -> Result<()> {
         let (rows, cols) = target.view().shape();
+        let packing = Packing::unaligned(T::KIND, cols);
+        let counters = rows.wrapping_mul(packing.per_row.value) as u64;
+        if stream.is_recording() {
+            let call = Call::new([Operand::of(stream, target.view())], &[], move |stream, call| {
+                let mut random = call.note::<Draw>().expect("it is noted below").next;
+                random.fill::<T>(stream, call.target(), distribution)
+            });
+            stream.record_call(call.map(|call| call.noting(Draw { next: *self, counters })))?;
+            // Steps of the golden ratio keep any number of starts evenly apart.
+            self.position = self.position.wrapping_add(0x9e37_79b9_7f4a_7c15);
+            return Ok(());
+        }
         let job = Job {
             target: Rows::of(stream, target.view(), "the target")?,
             rows,
             cols,
             random: *self,
             normal: u64::from(distribution == Distribution::Normal),
-            packing: Packing::unaligned(T::KIND, cols),
+            packing,
         };
         if !target.view().is_empty() {
             job.run(stream, T::KIND)?;
-            self.position = self.position.wrapping_add((rows * job.packing.per_row.value) as u64);
+            self.position = self.position.wrapping_add(counters);
         }
         Ok(())
+    }
+}
+
+impl Draw {
+    /// Moves past the numbers of one run.
+    pub(crate) fn advance(&mut self) {
+        self.next.position = self.next.position.wrapping_add(self.counters);
     }
 }
 

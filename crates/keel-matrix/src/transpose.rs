@@ -2,13 +2,14 @@
 
 use std::ops::Range;
 
+use keel_core::recording::{Call, Operand};
 use keel_core::{Module, Result, Stream, View, ViewMut, require};
 
 use crate::cpu::math::Float;
 use crate::cpu::{self, simd};
 use crate::element::numbered;
 use crate::gpu::{self, Divisor, Grid, multiprocessors, typed};
-use crate::operand::{Rows, Shape};
+use crate::operand::{Rows, Shape, recorded};
 use crate::{Blend, Kind, Real};
 
 static KERNELS: Module = keel_core::module!("transpose");
@@ -63,6 +64,11 @@ pub fn transpose<T: Real>(
     blend: Blend,
 ) -> Result<()> {
     let target = target.view();
+    if stream.is_recording() {
+        return stream.record_call(Call::new(recorded(stream, target, &[source]), &blend.scalars(), |stream, call| {
+            transpose::<T>(stream, call.target(), call.view(1), Blend::of(call))
+        }));
+    }
     let (rows, cols) = target.shape();
     require!(
         source.shape() == (cols, rows),
@@ -81,6 +87,9 @@ pub fn set_triangle<T: Real>(
     matrix: ViewMut<'_, T>,
     triangle: Triangle,
 ) -> Result<()> {
+    if stream.is_recording() {
+        return stream.record_call(Call::new([Operand::of(stream, matrix.view())], &[], move |stream, call| set_triangle::<T>(stream, call.target(), triangle)));
+    }
     let (rows, cols) = matrix.view().shape();
     let target = Rows::of(stream, matrix.view(), "the matrix")?;
     let (source, region) = match triangle {

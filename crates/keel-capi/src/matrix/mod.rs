@@ -3,12 +3,14 @@
 mod exchange;
 mod numbers;
 mod operations;
+mod program;
 
 pub use exchange::*;
 use keel_core::{Device, Error, Place, Result, View, ViewMut, require};
 use keel_matrix::{Element, Kind};
 pub use numbers::*;
 pub use operations::*;
+pub use program::*;
 
 use crate::device::{number_of, resolve};
 use crate::memory::{KEEL_TYPE_F32, KEEL_TYPE_F64, KEEL_TYPE_I32, keel_type, keel_view};

@@ -169,6 +169,8 @@ pub const KEEL_TRANSPOSE_LEFT: u32 = 1;
 pub const KEEL_TRANSPOSE_RIGHT: u32 = 2;
 /// A product flag: a GPU may round `float` factors to 11 bits, which it multiplies faster.
 pub const KEEL_ALLOW_TF32: u32 = 4;
+/// A product flag: a GPU leaves `float` products to cuBLAS's SGEMM, even where Keel's is faster.
+pub const KEEL_FORCE_SGEMM: u32 = 8;
 
 /// One of `KEEL_TRIANGLE_*`. The diagonal is never changed.
 pub type keel_triangle = i32;

@@ -355,7 +355,8 @@ pub unsafe extern "C" fn keel_matrix_convert(
 }
 
 /// `target = alpha * left * right + beta * target`. `flags` is 0 or a sum of `KEEL_TRANSPOSE_*`
-/// and `KEEL_ALLOW_TF32`. A GPU needs cuBLAS 12 or 13, which is opened on the first product.
+/// and at most one of `KEEL_ALLOW_TF32` and `KEEL_FORCE_SGEMM`.
+/// A GPU needs cuBLAS 12 or 13, which is opened on the first product.
 #[unsafe(no_mangle)]
 pub unsafe extern "C" fn keel_matrix_multiply(
     target: *const keel_view,
@@ -367,10 +368,12 @@ pub unsafe extern "C" fn keel_matrix_multiply(
 ) -> keel_status {
     // SAFETY: keel.h's rule for pointers, which covers those in views.
     guard("keel_matrix_multiply", || unsafe {
-        let known = KEEL_TRANSPOSE_LEFT | KEEL_TRANSPOSE_RIGHT | KEEL_ALLOW_TF32;
-        require!(flags & !known == 0, "{flags} is not a sum of product flags");
-        let precision =
-            if flags & KEEL_ALLOW_TF32 == 0 { Precision::Full } else { Precision::Tf32 };
+        let precision = match flags & !(KEEL_TRANSPOSE_LEFT | KEEL_TRANSPOSE_RIGHT) {
+            0 => Precision::Full,
+            KEEL_ALLOW_TF32 => Precision::Tf32,
+            KEEL_FORCE_SGEMM => Precision::Sgemm,
+            _ => return Err(Error::InvalidArgument(format!("{flags} is not a sum of product flags that go together"))),
+        };
         let ((target, stream), blend) = (with_stream(target, "target")?, Blend { alpha, beta });
         with_real!(target.r#type, {
             let factor = |view, name, flag: u32| {

@@ -9,6 +9,7 @@ pub(crate) use staging::Rings;
 use self::staging::Direction;
 use self::transfer::Transfer;
 use crate::cpu::rows::Pieces;
+use crate::recording::{Call, Operand};
 use crate::{Device, Place, Result, Stream, View, ViewMut, cpu, require};
 
 impl Stream {
@@ -50,6 +51,10 @@ impl Stream {
             return Ok(());
         }
         require!(!target.overlaps(&source), "the source and the destination of a copy overlap");
+        if self.is_recording() {
+            let replay = |stream: &Self, call: &Call| stream.copy::<u8>(call.target(), call.view(1));
+            return self.record_call(Call::new([target, source].map(|view| self.recorded_end(view)), &[], replay));
+        }
         let transfer = Transfer::new(target, source);
         let (to, from) = (target.place(), source.place());
         if may_stage && let Some(way) = self.way_to_stage(&transfer, to, from)? {
@@ -63,6 +68,19 @@ impl Stream {
             true => self.copy_with_gpu(transfer, to, from),
             false => self.copy_with_cpu(transfer, to, from),
         }
+    }
+
+    /// C callers name all host memory alike, so the pools say whether a program can keep it.
+    fn recorded_end(&self, view: View<'_, u8>) -> Result<Operand> {
+        let (device, address) = (self.device(), view.as_ptr().addr());
+        let place = match view.place() {
+            place @ Place::Device(_) => place,
+            _ if device.pool().buffer_at(address).is_some() => Place::Device(device),
+            Place::Pinned(_) if device.pinned_pool().buffer_at(address).is_some() => Place::Pinned(device),
+            _ => Place::Host,
+        };
+        let (rows, cols) = view.shape();
+        Operand::of(self, View::new_unchecked(view.as_ptr().cast_mut(), rows, cols, view.stride(), place))
     }
 
     /// The hostile mode stages too, so that the ring's waits are tested without a GPU.

@@ -83,7 +83,8 @@ impl Stream {
         let blas = BLAS.get_or_init(Blas::open).as_ref();
         let blas = blas.map_err(|reason| Error::DeviceUnavailable(reason.clone()))?;
         self.run_on_gpu(name, |stream| {
-            let binding = blas.bind(ordinal, stream)?;
+            // A captured product will run on this stream too, and so shares its handle.
+            let binding = blas.bind(ordinal, self.raw_handle())?;
             // SAFETY: the caller's promise; the handle is ours alone and its context is current.
             let queued = unsafe { blas.gemm(binding.handle.0, stream, gemm) };
             IDLE.lock().push(binding);

@@ -67,6 +67,11 @@ impl Module {
         Self { image, loaded: Mutex::new(BTreeMap::new()) }
     }
 
+    /// Whether this build left it out, as it does Hopper's own kernels when told to skip Hopper.
+    pub fn is_absent(&self) -> bool {
+        self.image.is_empty()
+    }
+
     /// Looks a kernel up by name, loading the module on that GPU the first time.
     pub fn kernel(&self, device: &Device, name: &str) -> Result<Kernel> {
         let gpu = device.require_gpu("loading a kernel")?;
@@ -90,7 +95,7 @@ impl Module {
     }
 
     fn load(&self, gpu: &Gpu) -> Result<Loaded> {
-        if self.image.is_empty() {
+        if self.is_absent() {
             return Err(Error::DeviceUnavailable(crate::discovery::NO_KERNELS.into()));
         }
         let mut module = ptr::null_mut();

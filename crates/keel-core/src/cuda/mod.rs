@@ -3,6 +3,7 @@
 pub(crate) mod blas;
 pub(crate) mod context;
 pub(crate) mod driver;
+pub(crate) mod graph;
 pub(crate) mod kernel;
 
 pub(crate) use context::Gpu;

@@ -125,6 +125,9 @@ impl TaskGroup {
         let number = submitted.count;
         submitted.count += 1;
         let submit = || {
+            if self.device.current_stream().is_recording() {
+                return Err(crate::recording::unrecordable("a task"));
+            }
             let route = Route::find(&self.device, target, source, bytes)?;
             let (lanes, current) = (route.worker.lanes(), route.worker.current_stream());
             let caller = (!current.is_idle()?).then(|| current.record()).transpose()?;

@@ -3,6 +3,7 @@
 mod cpu;
 mod gpu;
 
+use keel_core::recording::{Call, Operand};
 use keel_core::{Error, FaultSlot, Result, Stream, View, ViewMut, require};
 
 use crate::element::numbered;
@@ -124,6 +125,13 @@ pub fn gather<T: Real>(
     update: Update,
 ) -> Result<()> {
     let target = target.view();
+    if stream.is_recording() {
+        let Indices { select, values, outside } = indices;
+        let operands = [Operand::of(stream, target), Operand::of(stream, values), Operand::of(stream, source)];
+        return stream.record_call(update.recorded(operands, move |stream, call, update| {
+            gather::<T>(stream, call.target(), call.view(2), Indices { select, values: call.view(1), outside }, update)
+        }));
+    }
     let route = match indices.select {
         Select::Rows => Route::FromRows,
         Select::Columns => Route::FromColumns,
@@ -153,6 +161,13 @@ pub fn scatter<T: Real>(
     update: Update,
 ) -> Result<()> {
     let (target, select) = (target.view(), indices.select);
+    if stream.is_recording() {
+        let Indices { values, outside, .. } = indices;
+        let operands = [Operand::of(stream, target), Operand::of(stream, values)].into_iter().chain(source.map(|source| Operand::of(stream, source)));
+        return stream.record_call(update.recorded(operands, move |stream, call, update| {
+            scatter::<T>(stream, call.target(), call.views(2).pop(), Indices { select, values: call.view(1), outside }, update)
+        }));
+    }
     let (route, per_cell) = match select {
         Select::Rows => (Route::ToRows, 1),
         Select::Cells => (Route::ToCells, 2),
@@ -185,6 +200,13 @@ pub unsafe fn gather_from_addresses<T: Real>(
     update: Update,
 ) -> Result<()> {
     let target = target.view();
+    if stream.is_recording() {
+        let operands = [Operand::of(stream, target), Operand::of(stream, addresses)];
+        return stream.record_call(update.recorded(operands, |stream, call, update| {
+            // SAFETY: whoever runs the program vouches for the addresses again.
+            unsafe { gather_from_addresses::<T>(stream, call.target(), call.view(1), update) }
+        }));
+    }
     let mut job = Job::by_address(stream, Route::FromAddresses, update, target.shape(), addresses)?;
     job.target = Rows::of(stream, target, "the target")?;
     job.run(stream, T::KIND)
@@ -200,6 +222,13 @@ pub unsafe fn scatter_to_addresses<T: Real>(
     source: View<'_, T>,
     update: Update,
 ) -> Result<()> {
+    if stream.is_recording() {
+        let operands = [Operand::of(stream, addresses), Operand::of(stream, source)];
+        return stream.record_call(update.recorded(operands, |stream, call, update| {
+            // SAFETY: whoever runs the program vouches for the addresses again.
+            unsafe { scatter_to_addresses::<T>(stream, call.view(0), call.view(1), update) }
+        }));
+    }
     let mut job = Job::by_address(stream, Route::ToAddresses, update, source.shape(), addresses)?;
     job.source = Rows::of(stream, source, "the source")?;
     job.run(stream, T::KIND)
@@ -209,6 +238,18 @@ impl<'a> Indices<'a> {
     /// Indices that must all lie inside the matrix.
     pub fn new(select: Select, values: View<'a, i32>) -> Self {
         Self { select, values, outside: Outside::Report }
+    }
+}
+
+impl Update {
+    /// A call whose scalar is this update's factor, if it has one.
+    fn recorded(
+        self,
+        operands: impl IntoIterator<Item = Result<Operand>>,
+        replay: impl Fn(&Stream, &Call, Self) -> Result<()> + Send + Sync + 'static,
+    ) -> Result<Call> {
+        let factor = if let Self::Add(factor) = self { Some(factor) } else { None };
+        Call::new(operands, factor.as_slice(), move |stream, call| replay(stream, call, call.scalars.first().copied().map_or(self, Self::Add)))
     }
 }
 

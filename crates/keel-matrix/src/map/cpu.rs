@@ -29,6 +29,20 @@ pub(super) fn run(stream: &Stream, kind: Kind, function: Function, job: Job) -> 
     )
 }
 
+/// Takes each tile through all the steps while it is in the cache.
+pub(super) fn run_fused(stream: &Stream, kind: Kind, steps: &[(Function, Job)]) -> Result<()> {
+    const TILE: usize = 4096;
+    let Job { rows, cols, .. } = steps[0].1;
+    let weight: usize = steps.iter().map(|(function, _)| kind.size() * function.cost()).sum();
+    let with_body = |&(function, job): &(Function, Job)| (kind.pick([function.body::<f32>(), function.body::<f64>()]), job);
+    let steps: Vec<_> = steps.iter().map(with_body).collect();
+    cpu::run(stream, "map.fused", (rows * cols).saturating_mul(weight), move |workers| {
+        workers.for_each_tile((rows, cols), ((TILE / cols).max(1), TILE), &|rows, columns| {
+            steps.iter().for_each(|(body, job)| body(job, rows.clone(), columns.clone()));
+        });
+    })
+}
+
 /// # Safety
 /// The job's operands hold `T`s, and no other thread touches this part of the target.
 #[inline(always)]

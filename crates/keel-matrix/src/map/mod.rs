@@ -2,12 +2,15 @@
 
 mod cpu;
 mod function;
+mod fusion;
 
 pub use function::Function;
-use keel_core::{Module, Result, Stream, ViewMut, require};
+pub(crate) use fusion::Fusion;
+use keel_core::recording::Call;
+use keel_core::{Module, Result, Stream, View, ViewMut, require};
 
 use crate::gpu::{self, Grid, Packing, typed};
-use crate::operand::{Rows, Shape};
+use crate::operand::{Rows, Shape, recorded, recorded_inputs};
 use crate::{Input, Kind, Real};
 
 static KERNELS: Module = keel_core::module!("map");
@@ -51,30 +54,14 @@ pub fn map<T: Real>(
     inputs: &[Input<'_, T>],
     scalars: &[f64],
 ) -> Result<()> {
-    let (wanted, given) = ((function.inputs(), function.scalars()), (inputs.len(), scalars.len()));
-    crate::operand::check_counts(&function, wanted, given)?;
     let target = target.view();
-    let (rows, cols) = target.shape();
-    let mut job = Job {
-        target: Rows::of(stream, target, "the target")?,
-        inputs: Default::default(),
-        rows,
-        cols,
-        scalars: [0, 1].map(|nth| scalars.get(nth).map_or(0.0, |x| T::narrow(*x).widen())),
-    };
-    for (source, input) in job.inputs.iter_mut().zip(inputs) {
-        let view = input.or_target(target);
-        let (height, width) = view.shape();
-        require!(
-            (height == rows || height == 1) && (width == cols || width == 1),
-            "an input of {} does not fit a target of {}",
-            Shape(view.shape()),
-            Shape(target.shape())
-        );
-        let Rows { start, stride } = Rows::same_or_apart(stream, view, target)?;
-        let stride = if height == 1 { 0 } else { stride };
-        *source = Source { rows: Rows { start, stride }, step: usize::from(width != 1) };
+    if stream.is_recording() {
+        let call = Call::new(recorded(stream, target, inputs), scalars, move |stream, call| {
+            map::<T>(stream, call.target(), function, &recorded_inputs(call), &call.scalars)
+        });
+        return stream.record_call(call.map(|call| call.noting(fusion::Note(T::KIND, function))));
     }
+    let job = Job::new(stream, target, function, inputs, scalars)?;
     if target.is_empty() { Ok(()) } else { run(stream, T::KIND, function, job) }
 }
 
@@ -111,6 +98,34 @@ fn run(stream: &Stream, kind: Kind, function: Function, mut job: Job) -> Result<
 }
 
 impl Job {
+    #[inline(always)]
+    fn new<T: Real>(stream: &Stream, target: View<'_, T>, function: Function, inputs: &[Input<'_, T>], scalars: &[f64]) -> Result<Self> {
+    let (wanted, given) = ((function.inputs(), function.scalars()), (inputs.len(), scalars.len()));
+    crate::operand::check_counts(&function, wanted, given)?;
+    let (rows, cols) = target.shape();
+    let mut job = Self {
+        target: Rows::of(stream, target, "the target")?,
+        inputs: Default::default(),
+        rows,
+        cols,
+        scalars: [0, 1].map(|nth| scalars.get(nth).map_or(0.0, |x| T::narrow(*x).widen())),
+    };
+    for (source, input) in job.inputs.iter_mut().zip(inputs) {
+        let view = input.or_target(target);
+        let (height, width) = view.shape();
+        require!(
+            (height == rows || height == 1) && (width == cols || width == 1),
+            "an input of {} does not fit a target of {}",
+            Shape(view.shape()),
+            Shape(target.shape())
+        );
+        let Rows { start, stride } = Rows::same_or_apart(stream, view, target)?;
+        let stride = if height == 1 { 0 } else { stride };
+        *source = Source { rows: Rows { start, stride }, step: usize::from(width != 1) };
+    }
+Ok(job)
+}
+
     /// Drops an input that must not be read, and turns the common powers into cheap functions.
     fn simplify(&mut self, function: Function) -> Function {
         if function.accumulates() && self.scalars[1] == 0.0 {

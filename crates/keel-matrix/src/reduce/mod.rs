@@ -3,10 +3,11 @@
 mod cpu;
 mod gpu;
 
+use keel_core::recording::{Call, Operand};
 use keel_core::{Result, Stream, View, ViewMut, require};
 
 use crate::element::numbered;
-use crate::operand::{Rows, Shape};
+use crate::operand::{Rows, Shape, recorded};
 use crate::{Blend, Kind, Real};
 
 numbered! {
@@ -74,6 +75,11 @@ pub fn reduce<T: Real>(
     blend: Blend,
 ) -> Result<()> {
     let target = target.view();
+    if stream.is_recording() {
+        return stream.record_call(Call::new(recorded(stream, target, inputs), &blend.scalars(), move |stream, call| {
+            reduce::<T>(stream, call.target(), reduction, &call.views(1), Blend::of(call))
+        }));
+    }
     let mut job = Job::new(stream, reduction, inputs)?;
     let axis = match target.shape() {
         (1, 1) => Axis::All,
@@ -112,6 +118,10 @@ pub fn find_row_peaks<T: Real>(
     target: ViewMut<'_, i32>,
     input: View<'_, T>,
 ) -> Result<()> {
+    if stream.is_recording() {
+        let operands = [Operand::of(stream, target.view()), Operand::of(stream, input)];
+        return stream.record_call(Call::new(operands, &[], |stream, call| find_row_peaks::<T>(stream, call.target(), call.view(1))));
+    }
     let (target, job) = (target.view(), Job::new(stream, Reduction::Max, &[input])?);
     require!(
         [(job.rows, 1), (1, job.rows)].contains(&target.shape()) && target.is_contiguous(),

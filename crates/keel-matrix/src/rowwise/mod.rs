@@ -3,10 +3,11 @@
 mod cpu;
 mod gpu;
 
+use keel_core::recording::Call;
 use keel_core::{Result, Stream, ViewMut, require};
 
 use crate::element::numbered;
-use crate::operand::{Rows, Shape};
+use crate::operand::{Rows, Shape, recorded, recorded_inputs};
 use crate::{Input, Kind, Real};
 
 numbered! {
@@ -53,6 +54,11 @@ pub fn map_rows<T: Real>(
     let (wanted, given) = ((function.inputs(), function.scalars()), (inputs.len(), scalars.len()));
     crate::operand::check_counts(&function, wanted, given)?;
     let target = target.view();
+    if stream.is_recording() {
+        return stream.record_call(Call::new(recorded(stream, target, inputs), scalars, move |stream, call| {
+            map_rows::<T>(stream, call.target(), function, &recorded_inputs(call), &call.scalars)
+        }));
+    }
     let mut sources = [Rows::default(); 2];
     for (source, input) in sources.iter_mut().zip(inputs) {
         let view = input.or_target(target);

@@ -7,6 +7,7 @@ mod huge;
 mod indexed;
 mod layout;
 mod products;
+mod programs;
 mod random;
 mod reductions;
 mod refusals;

@@ -1,12 +1,17 @@
-//! Matrix products: cuBLAS on a GPU, faer on the CPU.
+//! Matrix products: split factors or cuBLAS on a GPU, faer on the CPU.
+
+mod split;
+
+use std::sync::LazyLock;
 
 use faer::linalg::matmul::matmul;
 use faer::traits::ComplexField;
 use faer::{Accum, MatMut, MatRef, Par};
+use keel_core::recording::Call;
 use keel_core::{Buffer, Gemm, GemmPrecision, Result, Stream, View, ViewMut, require};
 
 use crate::element::numbered;
-use crate::operand::{Rows, Shape, scratch};
+use crate::operand::{Rows, Shape, recorded, scratch};
 use crate::{Blend, Function, Input, Kind, Real, cpu, map};
 
 /// A factor of a product.
@@ -25,6 +30,9 @@ numbered! {
         Full = 0,
         /// A GPU may round `f32` factors to 11 bits, which its tensor cores multiply faster.
         Tf32 = 1,
+        /// As exact as [`Self::Full`], but a GPU always leaves `f32` to cuBLAS's SGEMM. Setting
+        /// `KEEL_SGEMM=1` turns every [`Self::Full`] into this.
+        Sgemm = 2,
     }
 }
 
@@ -49,6 +57,14 @@ pub fn multiply<T: Real>(
     blend: Blend,
     precision: Precision,
 ) -> Result<()> {
+    let transposed = [left, right].map(|factor| matches!(factor, Factor::Transposed(_)));
+    if stream.is_recording() {
+        let operands = recorded(stream, target.view(), &[left.view(), right.view()]);
+        return stream.record_call(Call::new(operands, &blend.scalars(), move |stream, call| {
+            let [left, right] = [0, 1].map(|nth| if transposed[nth] { Factor::Transposed } else { Factor::Plain }(call.view(nth + 1)));
+            multiply::<T>(stream, call.target(), left, right, Blend::of(call), precision)
+        }));
+    }
     let ((rows, cols), inner) = (target.view().shape(), left.shape().1);
     require!(
         left.shape() == (rows, inner) && right.shape() == (inner, cols),
@@ -75,7 +91,6 @@ pub fn multiply<T: Real>(
     if (is_void || !is_gpu) && beta != 0.0 && beta != 1.0 {
         map(stream, target.reborrow(), Function::Scale, &[Input::Target], &[beta])?;
     }
-    let transposed = [left, right].map(|factor| matches!(factor, Factor::Transposed(_)));
     let job = Job { operands, transposed, rows, cols, inner, blend: Blend { alpha, beta } };
     match is_gpu {
         _ if is_void => Ok(()),
@@ -120,6 +135,10 @@ impl<'a, T: Real> Factor<'a, T> {
 
 impl Job {
     fn run_on_gpu(self, stream: &Stream, kind: Kind, precision: Precision) -> Result<()> {
+        static ONLY_SGEMM: LazyLock<bool> = LazyLock::new(|| std::env::var_os("KEEL_SGEMM").is_some_and(|value| !value.is_empty() && value != "0"));
+        if (kind, precision) == (Kind::F32, Precision::Full) && !*ONLY_SGEMM && split::pays(stream, &self) {
+            return split::run(stream, &self);
+        }
         let single =
             if precision == Precision::Tf32 { GemmPrecision::Tf32 } else { GemmPrecision::F32 };
         // Read as column-major, each matrix is its transpose, so the factors change places.

@@ -1,0 +1,215 @@
+//! Recorded programs against the same calls made one by one.
+
+use keel_core::{Buffer, Device, Place, Result, Stream, View, ViewMut};
+use keel_matrix::*;
+
+use crate::harness::{Case, Shape, properties};
+
+properties!(programs_give_the_bits_of_single_calls: 200);
+keel_core::device_tests!(
+    a_long_chain_is_one_pass,
+    each_run_draws_fresh_numbers,
+    a_freed_buffer_is_an_error_until_it_is_rebound,
+    temporaries_belong_to_the_program,
+    what_cannot_be_recorded_is_refused,
+    a_bad_index_is_reported_on_the_stream_of_the_run,
+);
+
+const RATE: f64 = 0.123;
+
+fn run(program: &mut Program, stream: &Stream) -> Result<()> {
+    // SAFETY: each test has its buffers to itself, and all of them are Keel's.
+    unsafe { program.run(stream) }
+}
+
+fn record(stream: &Stream, calls: impl FnOnce() -> Result<()>) -> Program {
+    let recording = Recording::begin(stream.device()).unwrap();
+    calls().unwrap();
+    Program::new(recording).unwrap()
+}
+
+/// Makes seeded calls on views of `arena` that are equal, apart or partly overlapping, and returns
+/// which of them were accepted.
+fn random_calls<T: Real>(stream: &Stream, arena: &mut Buffer<T>, (rows, cols): Shape, seed: u64, rate: f64) -> Vec<bool> {
+    let mut random = fastrand::Rng::with_seed(seed);
+    let (start, place) = (arena.view_mut().view().as_ptr().cast_mut(), Place::Device(stream.device()));
+    let stride = cols + random.usize(..3);
+    let size = rows * stride;
+    let mut starts = vec![0, size + 1, 2 * size + 4, 3 * size + 8];
+    starts.extend([1, stride, size / 2].into_iter().filter(|_| random.u8(..4) == 0));
+    let one_call = |_| {
+        // SAFETY: the arena has room for any of these, and every call refuses a harmful overlap.
+        let view = |random: &mut fastrand::Rng, (rows, cols)| unsafe {
+            View::from_raw(start.add(starts[random.usize(..starts.len())]), rows, cols, stride, place).unwrap()
+        };
+        let target = view(&mut random, (rows, cols)).as_ptr().cast_mut();
+        // SAFETY: as above.
+        let target = unsafe { ViewMut::from_raw(target, rows, cols, stride, place) }.unwrap();
+        let (whole, scalars) = (view(&mut random, (rows, cols)), [0; 2].map(|_| [0.0, 1.0, 2.0, -0.5, rate, -rate][random.usize(..6)]));
+        match random.u8(..24) {
+            0 => stream.fill(target, T::narrow(0.25)),
+            1 => stream.copy(target, whole),
+            2 => map_rows(stream, target, RowFunction::Softmax, &[whole.into()], &[]),
+            3 => reduce(stream, target.columns(0..cols.min(1)).unwrap(), Reduction::Sum, &[whole], Blend::new(scalars[0], scalars[1])),
+            _ => {
+                let function = *random.choice(Function::ALL).unwrap();
+                let shapes = [(1, cols), (rows, 1), (1, 1)].map(|(height, width)| (height.min(rows), width.min(cols)));
+                let input = |_| match random.usize(..16) {
+                    nth @ 0..3 => view(&mut random, shapes[nth]).into(),
+                    3..9 => Input::Target,
+                    _ => view(&mut random, (rows, cols)).into(),
+                };
+                let inputs: Vec<_> = (0..function.inputs()).map(input).collect();
+                map(stream, target, function, &inputs, &scalars[..function.scalars()])
+            }
+        }
+        .is_ok()
+    };
+    (0..2 + seed % 20).map(one_call).collect()
+}
+
+/// Any NaN counts as the same.
+fn bits<T: Real>(stream: &Stream, buffer: &Buffer<T>) -> Vec<Option<u64>> {
+    let values = stream.download(buffer.view()).unwrap();
+    values.into_iter().map(|x| Some(x.widen()).filter(|x| !x.is_nan()).map(f64::to_bits)).collect()
+}
+
+fn programs_give_the_bits_of_single_calls<T: Real>(case: &mut Case) {
+    let (shape, seed, stream) = (case.shape, case.random.u64(..), &case.stream);
+    let values = (0..4 * shape.0 * (shape.1 + 2) + shape.1 + 16).map(|_| T::narrow(2.5 * case.random.f64() - 0.5));
+    let values: Vec<T> = values.collect();
+    let [mut plain, mut first, mut second] = [0; 3].map(|_| Buffer::from_slice(stream, &values).unwrap());
+    let mut recording = Recording::begin(stream.device()).unwrap();
+    let rate = recording.scalar(RATE).unwrap();
+    let scale = |arena: &mut Buffer<T>, rate| map(stream, arena.view_mut(), Function::Shift, &[Input::Target], &[rate]).unwrap();
+    scale(&mut first, RATE);
+    let accepted = random_calls(stream, &mut first, shape, seed, RATE);
+    let mut program = Program::new(recording).unwrap();
+
+    scale(&mut plain, RATE);
+    assert_eq!(random_calls(stream, &mut plain, shape, seed, RATE), accepted);
+    run(&mut program, stream).unwrap();
+    assert!(bits(stream, &first) == bits(stream, &plain), "the first run differs");
+
+    // 0 and 2 turn some functions into others.
+    let value = [0.0, 2.0, 0.7][case.random.usize(..3)];
+    program.set_scalar(rate, value).unwrap();
+    program.rebind(first.view().as_ptr(), second.view()).unwrap();
+    stream.copy(second.view_mut(), first.view()).unwrap();
+    drop(first);
+    scale(&mut plain, value);
+    random_calls(stream, &mut plain, shape, seed, value);
+    run(&mut program, stream).unwrap();
+    assert!(bits(stream, &second) == bits(stream, &plain), "the second run differs");
+}
+
+/// Large enough for the kernels whose threads take several packs.
+fn a_long_chain_is_one_pass(device: &Device) {
+    let stream = &device.current_stream();
+    for (rows, cols) in [(1100, 1031), (4000, 300)] {
+        let mut random = Random::new(1);
+        let mut drawn = |rows, cols| {
+            let mut buffer = Buffer::<f32>::pitched(stream, rows, cols).unwrap();
+            random.fill(stream, buffer.view_mut(), Distribution::Uniform).unwrap();
+            buffer
+        };
+        let (source, row, column) = (drawn(rows, cols), drawn(1, cols), drawn(rows, 1));
+        let [mut fused, mut plain] = [0; 2].map(|_| Buffer::<f32>::pitched(stream, rows, cols + 1).unwrap());
+        let chain = |x: &mut Buffer<f32>| {
+            let mut apply = |function, inputs: &[Input<f32>], scalars: &[f64]| map(stream, x.view_mut().columns(1..cols + 1)?, function, inputs, scalars);
+            apply(Function::AddScaled, &[row.view().into(), Input::Target], &[1.0, 1.0])?;
+            apply(Function::Multiply, &[column.view().into(), Input::Target], &[])?;
+            apply(Function::AddScaled, &[source.view().into(), Input::Target], &[0.5, 1.0])?;
+            apply(Function::Log, &[Input::Target], &[])
+        };
+        let mut program = record(stream, || chain(&mut fused));
+        assert_eq!(program.passes().unwrap(), 1);
+        run(&mut program, stream).and_then(|()| chain(&mut plain)).unwrap();
+        assert!(bits(stream, &fused) == bits(stream, &plain));
+    }
+}
+
+fn each_run_draws_fresh_numbers(device: &Device) {
+    let stream = &device.current_stream();
+    let [mut recorded, mut plain] = [0; 2].map(|_| Buffer::<f32>::pitched(stream, 5, 7).unwrap());
+    let draw = |random: &mut Random, x: &mut Buffer<f32>| {
+        random.fill(stream, x.view_mut(), Distribution::Normal)?;
+        map(stream, x.view_mut(), Function::Abs, &[Input::Target], &[])
+    };
+    let (mut random, mut reference, mut seen) = (Random::new(9), Random::new(9), Vec::new());
+    let mut program = record(stream, || draw(&mut random, &mut recorded));
+    for _ in 0..3 {
+        run(&mut program, stream).and_then(|()| draw(&mut reference, &mut plain)).unwrap();
+        assert_eq!(bits(stream, &recorded), bits(stream, &plain));
+        seen.push(bits(stream, &recorded));
+    }
+    draw(&mut random, &mut plain).unwrap();
+    assert!(seen[0] != seen[1] && !seen.contains(&bits(stream, &plain)));
+}
+
+fn a_freed_buffer_is_an_error_until_it_is_rebound(device: &Device) {
+    let stream = &device.current_stream();
+    let mut x = Buffer::from_slice(stream, &[1.0f32, 2.0]).unwrap();
+    let mut program = record(stream, || map(stream, x.view_mut(), Function::Scale, &[Input::Target], &[3.0]));
+    let old = x.view().as_ptr();
+    drop(x);
+    // The pool is likely to hand the same address out again.
+    let successor = Buffer::from_slice(stream, &[5.0f32, 6.0]).unwrap();
+    assert!(run(&mut program, stream).unwrap_err().to_string().contains("freed or resized"));
+    let too_short = program.rebind(old, successor.view().columns(0..1).unwrap());
+    assert!(too_short.unwrap_err().to_string().contains("only partly"));
+    program.rebind(old, successor.view()).and_then(|()| run(&mut program, stream)).unwrap();
+    assert_eq!(stream.download(successor.view()).unwrap(), [15.0, 18.0]);
+}
+
+fn temporaries_belong_to_the_program(device: &Device) {
+    let stream = &device.current_stream();
+    let mut x = Buffer::from_slice(stream, &[1.0f64, 2.0]).unwrap();
+    let mut program = record(stream, || {
+        let (mut column, mut whole) = (Buffer::pitched(stream, 2, 1)?, Buffer::<i32>::pitched(stream, 2, 1)?);
+        transpose(stream, column.view_mut(), x.view(), Blend::new(1.5, 1.0))?;
+        convert(stream, whole.view_mut(), column.view())?;
+        convert(stream, column.view_mut(), whole.view())?;
+        transpose(stream, x.view_mut(), column.view(), Blend::new(1.0, 1.0))
+    });
+    let bystander = Buffer::from_slice(stream, &[7.0f64; 2]).unwrap();
+    run(&mut program, stream).and_then(|()| run(&mut program, stream)).unwrap();
+    assert_eq!(stream.download(x.view()).unwrap(), [5.0, 12.0]);
+    assert_eq!(stream.download(bystander.view()).unwrap(), [7.0; 2]);
+}
+
+fn what_cannot_be_recorded_is_refused(device: &Device) {
+    let stream = &device.current_stream();
+    let mut x = Buffer::from_slice(stream, &[1.0f32, 2.0]).unwrap();
+    let mut recording = Recording::begin(device).unwrap();
+    let failures = [
+        stream.download(x.view()).map(drop),
+        reduce_to_host(stream, Reduction::Sum, &[x.view()]).map(drop),
+        Buffer::from_slice(stream, &[1.0f32]).map(drop),
+        stream.synchronize(),
+    ];
+    for failure in failures {
+        assert!(failure.unwrap_err().to_string().contains("cannot be recorded"));
+    }
+    assert!(recording.scalar(1.0).unwrap_err().to_string().contains("cannot stand for"));
+    recording.scalar(0.3).unwrap();
+    stream.fill(x.view_mut(), 0.0).unwrap();
+    assert!(Program::new(recording).is_err_and(|error| error.to_string().contains("no recorded call")));
+    assert_eq!(stream.download(x.view()).unwrap(), [1.0, 2.0]);
+}
+
+fn a_bad_index_is_reported_on_the_stream_of_the_run(device: &Device) {
+    let stream = &Stream::new(device).unwrap();
+    let (source, index) = (Buffer::from_slice(stream, &[4.0f32]).unwrap(), Buffer::from_slice(stream, &[3]).unwrap());
+    let mut target = Buffer::<f32>::pitched(stream, 1, 1).unwrap();
+    let mut program = record(stream, || {
+        stream.fill(target.view_mut(), 1.0)?;
+        gather(stream, target.view_mut(), source.view(), Indices::new(Select::Rows, index.view()), Update::Add(2.0))
+    });
+    stream.synchronize().unwrap();
+    for _ in 0..2 {
+        let other = Stream::new(device).unwrap();
+        assert!(run(&mut program, &other).and_then(|()| other.synchronize()).is_err());
+    }
+    stream.synchronize().unwrap();
+}

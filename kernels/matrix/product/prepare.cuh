@@ -1,0 +1,109 @@
+// Surveying the factors' lines, and splitting them into blocks of halves.
+#pragma once
+#include "shared.cuh"
+
+// The factor that this block works on, and the first of its lines. The grid covers both factors.
+__device__ inline const Factor& factor_of_block(const Product& product, int lines_per_block, int& first_line) {
+    first_line = blockIdx.x * lines_per_block;
+    const bool is_right = first_line >= product.factors[0].padded_lines;
+    if (is_right) first_line -= product.factors[0].padded_lines;
+    return product.factors[is_right];
+}
+
+__device__ inline float element(const Factor& factor, int depth, int line, int k) {
+    return line < factor.lines && k < depth ? __ldg(factor.start + line * factor.line_stride + k * factor.depth_stride) : 0.0f;
+}
+
+__device__ inline uint2 merged(uint2 a, uint2 b) { return {max(a.x, b.x), min(a.y, b.y)}; }
+
+// A block takes SURVEY_DEPTH elements of 32 lines.
+extern "C" __global__ void __launch_bounds__(256) survey(const __grid_constant__ Product product) {
+    await_predecessor();
+    int first_line;
+    const Factor& factor = factor_of_block(product, 32, first_line);
+    const int lane = threadIdx.x % 32, warp = threadIdx.x / 32, first_k = blockIdx.y * SURVEY_DEPTH;
+    uint2* surveys = factor.surveys + blockIdx.y * factor.padded_lines + first_line;
+    const auto survey_of = [&](int line, int k, int step) {
+        uint2 found = {0, ~0u};
+#pragma unroll
+        for (int n = 0; n < 16; ++n) {
+            const uint32_t bits = __float_as_uint(element(factor, product.depth, first_line + line, first_k + k + n * step)) & 0x7fffffff;
+            found = merged(found, {bits, bits - 1});
+        }
+        return found;
+    };
+    if (factor.depth_stride == 1) {
+#pragma unroll 2
+        for (int line = warp; line < 32; line += 8) {
+            const uint2 found = survey_of(line, lane, 32);
+            surveys[line] = {__reduce_max_sync(~0u, found.x), __reduce_min_sync(~0u, found.y)};
+        }
+        return;
+    }
+    __shared__ uint2 of_warp[8][32];
+    uint2 found = {0, ~0u};
+#pragma unroll 2
+    for (int k = warp; k < SURVEY_DEPTH; k += 128) found = merged(found, survey_of(lane, k, 8));
+    of_warp[warp][lane] = found;
+    __syncthreads();
+    if (warp > 0) return;
+    for (int other = 1; other < 8; ++other) found = merged(found, of_warp[other][lane]);
+    surveys[lane] = found;
+}
+
+__device__ inline int note_of(uint2 survey) {
+    if (survey.x == 0) return 0;
+    // Infinity and NaN get an exponent that sends their results to the plain kernel.
+    if (survey.x >= 0x7f800000) return 4 * 1000 + HAS_NONZERO;
+    const int exponent = ilogbf(__uint_as_float(survey.x)) - TOP_EXPONENT;
+    const bool has_tiny = ilogbf(__uint_as_float(survey.y + 1)) - exponent < -12;
+    return 4 * exponent + HAS_NONZERO + (has_tiny ? HAS_TINY : 0);
+}
+
+// A block takes DEPTH elements of 64 lines.
+extern "C" __global__ void __launch_bounds__(256) split(const __grid_constant__ Product product) {
+    __shared__ float values[64][DEPTH + 1];
+    __shared__ int exponents[64];
+    await_predecessor();
+    int first_line;
+    const Factor& factor = factor_of_block(product, 64, first_line);
+    const bool runs_along_lines = factor.depth_stride == 1;
+    const int fast = threadIdx.x % 64, slow = threadIdx.x / 64;
+    float loaded[16];
+#pragma unroll
+    for (int n = 0; n < 16; ++n) {
+        const int line = runs_along_lines ? slow + 4 * n : fast, k = runs_along_lines ? fast : slow + 4 * n;
+        loaded[n] = element(factor, product.depth, first_line + line, blockIdx.y * DEPTH + k);
+    }
+    if (threadIdx.x < 64) {
+        uint2 survey = {0, ~0u};
+#pragma unroll 4
+        for (int part = 0; part * SURVEY_DEPTH < product.depth; ++part) {
+            survey = merged(survey, factor.surveys[part * factor.padded_lines + first_line + threadIdx.x]);
+        }
+        const int note = note_of(survey);
+        exponents[threadIdx.x] = min(note >> 2, 128);
+        if (blockIdx.y == 0) factor.notes[first_line + threadIdx.x] = note;
+    }
+#pragma unroll
+    for (int n = 0; n < 16; ++n) (runs_along_lines ? values[slow + 4 * n][fast] : values[fast][slow + 4 * n]) = loaded[n];
+    __syncthreads();
+
+    unsigned char* block = factor.blocks + (int64_t(first_line / TILE) * blocks_of(product) + blockIdx.y) * BLOCK_BYTES;
+#pragma unroll
+    for (int round = 0; round < 2; ++round) {
+        const int line = threadIdx.x / 8 + 32 * round, chunk = threadIdx.x % 8;
+        alignas(16) __half2 high[4], low[4];
+#pragma unroll
+        for (int pair = 0; pair < 4; ++pair) {
+            const float* source = &values[line][8 * chunk + 2 * pair];
+            const float x = times_two_to(source[0], -exponents[line]), y = times_two_to(source[1], -exponents[line]);
+            high[pair] = __floats2half2_rn(x, y);
+            low[pair] = __floats2half2_rn((x - __low2float(high[pair])) * LOW_SCALE, (y - __high2float(high[pair])) * LOW_SCALE);
+        }
+        // The 128-byte swizzle: a line's 16-byte chunks are permuted by its number modulo 8.
+        unsigned char* place = block + (first_line % TILE + line) * 128 + (chunk ^ line % 8) * 16;
+        *reinterpret_cast<uint4*>(place) = *reinterpret_cast<const uint4*>(high);
+        *reinterpret_cast<uint4*>(place + HALF_BLOCK_BYTES) = *reinterpret_cast<const uint4*>(low);
+    }
+}
