@@ -2,18 +2,20 @@
 //
 // A thread keeps its elements of the latest result in registers. Any other input comes from
 // memory, where the same thread has stored it if an earlier step wrote it.
+#include <cuda_pipeline_primitives.h>
+
 #include "functions.cuh"
 #include "packs.cuh"
 
 // These mirror `Step` and `Args` in map/fusion.rs.
 constexpr int MAX_STEPS = 16, MAX_INPUTS = 3;
-enum Origin : int64_t { COLUMN = 0, MEMORY = 1, PREVIOUS = 2, ZERO = 3 };
+enum Origin { COLUMN = 0, MEMORY = 1, PREVIOUS = 2, ZERO = 3, STAGED = 4 /* and on */ };
 
 struct Step {
     Rows target;  // without a start if the result need not be stored
     struct {
         Rows rows;
-        Origin origin;
+        int64_t origin;
     } inputs[MAX_INPUTS];
     double a, b;
     int64_t function;
@@ -22,8 +24,8 @@ struct Step {
 struct FusedArgs {
     Step steps[MAX_STEPS];
     Rows anchor;  // packs are aligned in it
-    Rows later[4];  // whole matrices that later steps read
-    int64_t count, rows;
+    Rows staged[4];
+    int64_t staged_count, count, rows;
     Packing packing;
     int64_t columns_apart;
 };
@@ -33,46 +35,72 @@ constexpr __device__ bool is_fusable(int number, int inputs) {
     return inputs <= MAX_INPUTS && number != 29 && number != 30 && number != 37;
 }
 
+// Starts copying a thread's packs of the inputs that are whole matrices, so that it waits for
+// memory once. They bypass the L1 cache, which keeps the rows that are broadcast.
+template <typename T, int PACKS>
+__device__ __forceinline__ void stage(const Rows& rows, int64_t row, int64_t column, int64_t apart, const unsigned (&masks)[PACKS], bool all_inside, Pack<T>* slot) {
+    const T* start = rows.row<T>(row) + column;
+    if (all_inside && is_whole(start, masks[0])) {
+#pragma unroll
+        for (int p = 0; p < PACKS; ++p) __pipeline_memcpy_async(slot + p * THREADS, start + p * apart, 16);
+        return;
+    }
+#pragma unroll
+    for (int n = 0; n < PACKS * LANES<T>; ++n) {
+        const int p = n / LANES<T>, i = n % LANES<T>;
+        if (masks[p] >> i & 1) __pipeline_memcpy_async(&slot[p * THREADS].lane[i], start + p * apart + i, sizeof(T));
+        else slot[p * THREADS].lane[i] = 1;
+    }
+}
+
 template <typename T, int PACKS>
 __device__ __forceinline__ void fused(const FusedArgs& args) {
     const Divisor::Result place = args.packing.per_row.divide(thread_index());
-    const int64_t row = place.quotient, first_pack = place.remainder;
+    const int64_t row = place.quotient, apart = args.columns_apart;
     if (row >= args.rows) return;
-    const Spot spot = args.packing.spot(args.anchor.row<T>(row), first_pack, true);
+    const Spot spot = args.packing.spot(args.anchor.row<T>(row), place.remainder, true);
     unsigned masks[PACKS] = {spot.mask};
     bool all_inside = spot.mask == (1u << LANES<T>)-1;
 #pragma unroll
     for (int p = 1; p < PACKS; ++p) {
-        masks[p] = args.packing.before_end<T>(spot.column + p * args.columns_apart);
+        masks[p] = args.packing.before_end<T>(spot.column + p * apart);
         all_inside &= masks[p] == masks[0];
     }
-    const int64_t apart = args.columns_apart;
-    for (int n = 0; n < 4 && args.later[n].start && all_inside; ++n) {
-#pragma unroll
-        for (int p = 0; p < PACKS; ++p) asm volatile("prefetch.global.L2 [%0];" ::"l"(args.later[n].row<T>(row) + spot.column + p * apart));
+    extern __shared__ int4 shared[];
+    Pack<T>* const slots = reinterpret_cast<Pack<T>*>(shared) + threadIdx.x;
+#pragma unroll 1
+    for (int n = 0; n < int(args.staged_count); ++n) {
+        stage(args.staged[n], row, spot.column, apart, masks, all_inside, slots + n * PACKS * THREADS);
     }
+    __pipeline_commit();
+    __pipeline_wait_prior(0);
 
-    Pack<T> result[PACKS] = {};
-    const auto fetch = [&](const Step& step, int nth, Pack<T>(&values)[PACKS]) {
-        const Origin origin = step.inputs[nth].origin;
+    // The first input's registers also take the result.
+    Pack<T> in[MAX_INPUTS][PACKS] = {};
+    const auto fetch = [&](const Step& step, int nth) {
+        const int origin = int(step.inputs[nth].origin);
         if (origin == PREVIOUS) {
 #pragma unroll
-            for (int p = 0; p < PACKS; ++p) values[p] = result[p];
+            for (int p = 0; p < PACKS; ++p) in[nth][p] = in[0][p];
+            return;
+        } else if (origin >= STAGED) {
+#pragma unroll
+            for (int p = 0; p < PACKS; ++p) in[nth][p] = slots[((origin - STAGED) * PACKS + p) * THREADS];
             return;
         }
         const T* start = step.inputs[nth].rows.template row<T>(row);
         if (origin != MEMORY) {
             const T value = origin == ZERO ? T(0) : *start;
 #pragma unroll
-            for (int n = 0; n < PACKS * LANES<T>; ++n) values[n / LANES<T>].lane[n % LANES<T>] = value;
+            for (int n = 0; n < PACKS * LANES<T>; ++n) in[nth][n / LANES<T>].lane[n % LANES<T>] = value;
         } else if (all_inside && is_whole(start + spot.column, masks[0])) {
 #pragma unroll
-            for (int p = 0; p < PACKS; ++p) values[p] = *reinterpret_cast<const Pack<T>*>(start + spot.column + p * apart);
+            for (int p = 0; p < PACKS; ++p) in[nth][p] = *reinterpret_cast<const Pack<T>*>(start + spot.column + p * apart);
         } else {
 #pragma unroll
             for (int n = 0; n < PACKS * LANES<T>; ++n) {
                 const int p = n / LANES<T>, i = n % LANES<T>;
-                values[p].lane[i] = masks[p] >> i & 1 ? start[spot.column + p * apart + i] : T(1);
+                in[nth][p].lane[i] = masks[p] >> i & 1 ? start[spot.column + p * apart + i] : T(1);
             }
         }
     };
@@ -81,34 +109,40 @@ __device__ __forceinline__ void fused(const FusedArgs& args) {
     for (int index = 0; index < int(args.count); ++index) {
         const Step& step = args.steps[index];
         const T a = T(step.a), b = T(step.b);
-        Pack<T> in[MAX_INPUTS][PACKS];
-        switch (int(step.function) >> 8) {
-            case 3: fetch(step, 2, in[2]); [[fallthrough]];
-            case 2: fetch(step, 1, in[1]); [[fallthrough]];
-            default: fetch(step, 0, in[0]);
-        }
+        if (int(step.function) >= 3 << 8) fetch(step, 2);
+        if (int(step.function) >= 2 << 8) fetch(step, 1);
+        fetch(step, 0);
         switch (int(step.function) & 0xff) {
-#define APPLY(name, number, inputs, formula)                                                              \
-    case number:                                                                                          \
-        if constexpr (is_fusable(number, inputs)) {                                                       \
-            _Pragma("unroll") for (int n = 0; n < PACKS * LANES<T>; ++n) {                                \
-                const int p = n / LANES<T>, i = n % LANES<T>;                                             \
-                [[maybe_unused]] const T x = in[0][p].lane[i], y = inputs > 1 ? in[1][p].lane[i] : T(0), \
-                                         z = inputs > 2 ? in[2][p].lane[i] : T(0), w = 0;                 \
-                result[p].lane[i] = formula;                                                              \
-            }                                                                                             \
-        }                                                                                                 \
+#define APPLY(name, number, inputs, formula)                                                                 \
+    case number:                                                                                             \
+        if constexpr (is_fusable(number, inputs)) {                                                          \
+            _Pragma("unroll") for (int n = 0; n < PACKS * LANES<T>; ++n) {                                   \
+                const int p = n / LANES<T>, i = n % LANES<T>;                                                \
+                [[maybe_unused]] const T x = in[0][p].lane[i], y = in[1][p].lane[i], z = in[2][p].lane[i], w = 0; \
+                in[0][p].lane[i] = formula;                                                                  \
+            }                                                                                                \
+        }                                                                                                    \
         break;
             FUNCTIONS(APPLY)
             default: __builtin_unreachable();
         }
-        if (step.target.start) {
+        if (!step.target.start) continue;
+        T* const target = step.target.row<T>(row) + spot.column;
+        if (all_inside && is_whole(target, masks[0])) {
 #pragma unroll
-            for (int p = 0; p < PACKS; ++p) store(step.target.row<T>(row) + spot.column + p * apart, masks[p], result[p]);
+            for (int p = 0; p < PACKS; ++p) store_whole(target + p * apart, in[0][p]);
+        } else {
+#pragma unroll
+            for (int p = 0; p < PACKS; ++p) store(target + p * apart, masks[p], in[0][p]);
         }
     }
 }
 
 KERNELS(fused, (THREADS), FusedArgs, fused<T, 1>(args))
-KERNELS(fused_two, (THREADS), FusedArgs, fused<T, 2>(args))
-KERNELS(fused_long, (THREADS), FusedArgs, fused<T, 4>(args))
+KERNELS(fused_two, (THREADS, 4), FusedArgs, fused<T, 2>(args))
+
+// For f64, four packs would not fit the registers.
+extern "C" __global__ void __launch_bounds__(THREADS, 3) fused_four_f32(const __grid_constant__ FusedArgs args) {
+    await_predecessor();
+    fused<float, 4>(args);
+}

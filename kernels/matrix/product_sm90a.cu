@@ -4,6 +4,7 @@
 // The cores add by truncation, so the product of the high parts is summed for only 64 elements at
 // a time and then added, rounded, in registers. The two cross products are 2^11 times smaller, and
 // stay in the cores' own sums. Two blocks form a cluster and share the right factor's blocks.
+#include "product/direct.cuh"
 #include "product/hopper.cuh"
 #include "product/plain.cuh"
 

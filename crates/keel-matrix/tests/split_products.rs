@@ -13,10 +13,13 @@ struct Product {
     inner: usize,
     transposed: [bool; 2],
     blend: Blend,
+    /// Small products are split only if their rows start on multiples of 16 bytes.
+    is_aligned: bool,
 }
 
 const GUARD: f32 = -777.0;
-const ODD: Product = Product { rows: 1301, cols: 1411, inner: 1077, transposed: [false; 2], blend: Blend::ASSIGN };
+const ODD: Product = Product { rows: 1201, cols: 1411, inner: 1077, transposed: [false; 2], blend: Blend::ASSIGN, is_aligned: false };
+const SMALL: Product = Product { rows: 250, cols: 1021, inner: 1013, is_aligned: true, ..ODD };
 
 fn normal(random: &mut fastrand::Rng, _: usize, _: usize) -> f64 {
     (-2.0 * (1.0 - random.f64()).ln()).sqrt() * (std::f64::consts::TAU * random.f64()).cos()
@@ -27,14 +30,15 @@ fn positive(random: &mut fastrand::Rng, _: usize, _: usize) -> f64 {
 }
 
 impl Product {
-    /// Each operand is a view with an odd stride that starts one element into its buffer.
+    /// Each row of each operand lies between guard values.
     fn compute<T: Real>(self, stream: &Stream, values: &[Vec<f32>; 3], change: fn(f32) -> f32, blend: Blend, precision: Precision) -> Vec<f64> {
-        let shapes = self.shapes();
+        let (shapes, lead) = (self.shapes(), if self.is_aligned { 4 } else { 1 });
+        let guards = |count| std::iter::repeat_n(GUARD, count);
         let [left, right, mut target] = [0, 1, 2].map(|nth| {
             let (rows, cols) = shapes[nth];
-            let padded = values[nth].chunks(cols).flat_map(|row| [GUARD].into_iter().chain(row.iter().map(|x| change(*x))).chain([GUARD].repeat(1 + nth % 2)));
+            let padded = values[nth].chunks(cols).flat_map(|row| guards(lead).chain(row.iter().map(|x| change(*x))).chain(guards(lead - cols % lead)));
             let padded: Vec<T> = padded.map(|x| T::narrow(x.into())).collect();
-            (Buffer::from_slice(stream, &padded).unwrap(), rows, padded.len() / rows, 1..cols + 1)
+            (Buffer::from_slice(stream, &padded).unwrap(), rows, padded.len() / rows, lead..cols + lead)
         });
         let [left, right] = [(&left, 0), (&right, 1)].map(|((buffer, rows, stride, columns), nth)| {
             let view = buffer.view().reshape(*rows, *stride).unwrap().columns(columns.clone()).unwrap();
@@ -44,8 +48,8 @@ impl Product {
         multiply(stream, view, left, right, blend, precision).unwrap();
         let all = stream.download(target.0.view()).unwrap();
         let inside = all.chunks(target.2).flat_map(|row| {
-            assert_eq!([row[0].widen(), row[self.cols + 1].widen()], [GUARD.into(); 2]);
-            row[1..=self.cols].iter().map(|x| x.widen())
+            assert_eq!([row[lead - 1].widen(), row[self.cols + lead].widen()], [GUARD.into(); 2]);
+            row[lead..][..self.cols].iter().map(|x| x.widen())
         });
         inside.collect()
     }
@@ -96,7 +100,10 @@ impl Product {
 fn every_transpose_and_blend_is_accurate_on_the_gpu() {
     for (nth, blend) in [(1.0, 0.0), (-0.375, 0.0), (1.0, 1.0), (2.5, -0.75)].into_iter().enumerate() {
         let (transposed, blend) = ([nth & 1 != 0, nth & 2 != 0], Blend::new(blend.0, blend.1));
-        Product { transposed, blend, ..ODD }.check_split("normal", [normal; 2]);
+        for product in [ODD, SMALL, Product { rows: 1022, inner: 257, ..SMALL }, Product { rows: 505, inner: 600, ..SMALL }] {
+            Product { transposed, blend, ..product }.check_split("normal", [normal; 2]);
+            Product { transposed, blend, ..product }.check_split("positive", [positive; 2]);
+        }
     }
 }
 
@@ -112,15 +119,16 @@ fn hard_data_is_accurate_on_the_gpu() {
     let huge: Data = |random, _, _| normal(random, 0, 0) * 1e30;
     let small: Data = |random, _, _| normal(random, 0, 0) * 1e-21;
     let sparse: Data = |random, _, _| if random.u8(..50) == 0 { normal(random, 0, 0) } else { 0.0 };
-    ODD.check_split("positive", [positive; 2]);
-    ODD.check_split("cancelling", [cancelling, |random, _, _| 1.0 + 1e-3 * random.f64()]);
-    ODD.check("60 binades", [spread; 2]);
-    ODD.check("60 binades, matched", [rising, falling]);
-    ODD.check("60 binades, one side", [spread, normal]);
-    ODD.check_split("100 binades between lines", [by_line; 2]);
-    ODD.check_split("subnormal factor", [subnormal, huge]);
-    ODD.check("subnormal results", [small; 2]);
-    ODD.check("sparse", [sparse; 2]);
+for product in [ODD, SMALL] {
+    product.check_split("cancelling", [cancelling, |random, _, _| 1.0 + 1e-3 * random.f64()]);
+    product.check("60 binades", [spread; 2]);
+    product.check("60 binades, matched", [rising, falling]);
+    product.check("60 binades, one side", [spread, normal]);
+    product.check_split("100 binades between lines", [by_line; 2]);
+    product.check("subnormal factor", [subnormal, huge]);
+    product.check("subnormal results", [small; 2]);
+    product.check("sparse", [sparse; 2]);
+}
 }
 
 #[test]
@@ -128,7 +136,7 @@ fn hard_data_is_accurate_on_the_gpu() {
 fn short_and_long_sums_are_accurate_on_the_gpu() {
     for (name, data) in [("normal", normal as Data), ("positive", positive)] {
         Product { rows: 3000, cols: 2900, inner: 256, ..ODD }.check_split(name, [data; 2]);
-        Product { rows: 1024, cols: 900, inner: 100_000, ..ODD }.check_split(name, [data; 2]);
+        Product { rows: 768, cols: 900, inner: 100_000, ..ODD }.check_split(name, [data; 2]);
     }
 }
 
@@ -136,8 +144,8 @@ fn short_and_long_sums_are_accurate_on_the_gpu() {
 #[ignore = "needs a GPU"]
 fn many_panels_are_accurate_on_the_gpu() {
     let blend = Blend::new(1.0, 0.5);
-    Product { rows: 70_001, cols: 257, inner: 520, blend, ..ODD }.check_split("tall", [normal; 2]);
-    Product { rows: 500, cols: 70_001, inner: 520, blend, transposed: [true; 2] }.check_split("wide", [normal; 2]);
+    Product { rows: 70_001, cols: 381, inner: 520, blend, ..ODD }.check_split("tall", [normal; 2]);
+    Product { rows: 500, cols: 70_001, inner: 520, blend, transposed: [true; 2], ..ODD }.check_split("wide", [normal; 2]);
 }
 
 #[test]
@@ -152,4 +160,5 @@ fn infinity_and_nan_land_where_sgemm_puts_them_on_the_gpu() {
         _ => normal(random, 0, 0),
     };
     ODD.check("special", [special; 2]);
+    SMALL.check("special", [special; 2]);
 }

@@ -14,20 +14,31 @@ __device__ inline float element(const Factor& factor, int depth, int line, int k
     return line < factor.lines && k < depth ? __ldg(factor.start + line * factor.line_stride + k * factor.depth_stride) : 0.0f;
 }
 
+// Sixteen elements, each `lines` and `depth` further than the one before.
+__device__ inline void load_run(const Product& product, const Factor& factor, int line, int k, int lines, int depth, float (&values)[16]) {
+    const float* address = factor.start + line * factor.line_stride + k * factor.depth_stride;
+    const int64_t step = lines * factor.line_stride + depth * factor.depth_stride;
+    const int room = line >= factor.lines || k >= product.depth ? 0 : lines ? factor.lines - line : product.depth - k;
+#pragma unroll
+    for (int n = 0; n < 16; ++n, address += step) values[n] = n * (lines + depth) < room ? __ldg(address) : 0.0f;
+}
+
 __device__ inline uint2 merged(uint2 a, uint2 b) { return {max(a.x, b.x), min(a.y, b.y)}; }
 
 // A block takes SURVEY_DEPTH elements of 32 lines.
-extern "C" __global__ void __launch_bounds__(256) survey(const __grid_constant__ Product product) {
+extern "C" __global__ void __launch_bounds__(256, 4) survey(const __grid_constant__ Product product) {
     await_predecessor();
     int first_line;
     const Factor& factor = factor_of_block(product, 32, first_line);
     const int lane = threadIdx.x % 32, warp = threadIdx.x / 32, first_k = blockIdx.y * SURVEY_DEPTH;
     uint2* surveys = factor.surveys + blockIdx.y * factor.padded_lines + first_line;
     const auto survey_of = [&](int line, int k, int step) {
+        float values[16];
+        load_run(product, factor, first_line + line, first_k + k, 0, step, values);
         uint2 found = {0, ~0u};
 #pragma unroll
-        for (int n = 0; n < 16; ++n) {
-            const uint32_t bits = __float_as_uint(element(factor, product.depth, first_line + line, first_k + k + n * step)) & 0x7fffffff;
+        for (const float value : values) {
+            const uint32_t bits = __float_as_uint(value) & 0x7fffffff;
             found = merged(found, {bits, bits - 1});
         }
         return found;
@@ -70,11 +81,8 @@ extern "C" __global__ void __launch_bounds__(256) split(const __grid_constant__ 
     const bool runs_along_lines = factor.depth_stride == 1;
     const int fast = threadIdx.x % 64, slow = threadIdx.x / 64;
     float loaded[16];
-#pragma unroll
-    for (int n = 0; n < 16; ++n) {
-        const int line = runs_along_lines ? slow + 4 * n : fast, k = runs_along_lines ? fast : slow + 4 * n;
-        loaded[n] = element(factor, product.depth, first_line + line, blockIdx.y * DEPTH + k);
-    }
+    if (runs_along_lines) load_run(product, factor, first_line + slow, blockIdx.y * DEPTH + fast, 4, 0, loaded);
+    else load_run(product, factor, first_line + fast, blockIdx.y * DEPTH + slow, 0, 4, loaded);
     if (threadIdx.x < 64) {
         uint2 survey = {0, ~0u};
 #pragma unroll 4

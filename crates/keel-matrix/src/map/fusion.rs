@@ -4,7 +4,7 @@ use keel_core::recording::Call;
 use keel_core::{Module, Result, Stream, View};
 
 use super::{Function, Job, cpu};
-use crate::gpu::{self, Grid, Packing, typed};
+use crate::gpu::{self, Grid, Packing, THREADS, typed};
 use crate::operand::{Rows, recorded_inputs};
 use crate::{Kind, Real};
 
@@ -13,6 +13,12 @@ static KERNELS: Module = keel_core::module!("fused");
 // These mirror fused.cu.
 const MAX_STEPS: usize = 16;
 const MAX_INPUTS: usize = 3;
+const MAX_STAGED: usize = 4;
+const COLUMN: usize = 0;
+const MEMORY: usize = 1;
+const PREVIOUS: usize = 2;
+const ZERO: usize = 3;
+const STAGED: usize = 4;
 
 /// What marks a recorded call as element-wise.
 #[derive(Clone, Copy)]
@@ -25,21 +31,11 @@ pub(crate) struct Fusion {
     steps: Vec<(Function, Job)>,
 }
 
-#[derive(Clone, Copy, Default, PartialEq, Eq)]
-#[repr(i64)]
-enum Origin {
-    #[default]
-    Column,
-    Memory,
-    Previous,
-    Zero,
-}
-
 #[derive(Clone, Copy, Default)]
 #[repr(C)]
 struct Source {
     rows: Rows,
-    origin: Origin,
+    origin: usize,
 }
 
 #[derive(Clone, Copy, Default)]
@@ -55,7 +51,8 @@ struct Step {
 struct Args {
     steps: [Step; MAX_STEPS],
     anchor: Rows,
-    later: [Rows; 4],
+    staged: [Rows; MAX_STAGED],
+    staged_count: usize,
     count: usize,
     rows: usize,
     packing: Packing,
@@ -89,56 +86,67 @@ impl Fusion {
         let (kind, Job { target: anchor, rows, cols, .. }) = (self.kind, self.steps[0].1);
         let packing = Packing::aligned(kind, Some(anchor), cols);
         let tune = std::env::var("T_PACKS").map_or(0, |x| x.parse().unwrap());
-        let (kernels, packs) = match (packing.per_row.value, rows * cols * kind.size() >= 4 << 20) {
-            _ if tune == 1 => (typed!("fused"), 1),
-            _ if tune == 2 => (typed!("fused_two"), 2),
-            (128.., true) => (typed!("fused_long"), 4),
-            (64.., true) => (typed!("fused_two"), 2),
-            _ => (typed!("fused"), 1),
+        let (kernel, packs) = match (packing.per_row.value, rows * cols * kind.size() >= 4 << 20) {
+            _ if tune == 1 => (kind.pick(typed!("fused")), 1),
+            _ if tune == 2 => (kind.pick(typed!("fused_two")), 2),
+            (128.., true) if kind == Kind::F32 => ("fused_four_f32", 4),
+            (64.., true) => (kind.pick(typed!("fused_two")), 2),
+            _ => (kind.pick(typed!("fused")), 1),
         };
         let packing = packing.shared_out(packs);
-        let (steps, count, columns_apart) = (self.steps_for_gpu(), self.calls(), packing.per_row.value * kind.lanes());
-        let mut later = [Rows::default(); 4];
-        let mut seen: Vec<_> = steps[0].inputs.iter().map(|input| input.rows).collect();
-        seen.extend(self.steps.iter().map(|(_, job)| job.target));
-        let is_new = |input: &&Source| input.origin == Origin::Memory && input.rows.stride > 0 && !seen.contains(&input.rows) && { seen.push(input.rows); true };
-        let new = steps[1..count].iter().flat_map(|step| &step.inputs).filter(is_new);
-        later.iter_mut().zip(new).for_each(|(rows, input)| *rows = input.rows);
-        if std::env::var_os("T_NOPRE").is_some() { later = Default::default(); }
-        let args = Args { steps, anchor, later, count, rows, packing, columns_apart };
-        let grid = Grid::of_threads(rows * packing.per_row.value);
+        let (steps, staged) = self.steps_for_gpu();
+        let args = Args {
+            steps,
+            anchor,
+            staged: std::array::from_fn(|nth| staged.get(nth).copied().unwrap_or_default()),
+            staged_count: staged.len(),
+            count: self.calls(),
+            rows,
+            packing,
+            columns_apart: packing.per_row.value * kind.lanes(),
+        };
+        let shared_bytes = staged.len() * packs * THREADS * 16;
+        let grid = Grid { shared_bytes, ..Grid::of_threads(rows * packing.per_row.value) };
         // SAFETY: the caller's promise; the kernel touches only the operands' elements.
-        unsafe { gpu::launch(stream, "map.fused", (&KERNELS, kind.pick(kernels)), grid, &args) }
+        unsafe { gpu::launch(stream, "map.fused", (&KERNELS, kernel), grid, &args) }
     }
 
-    /// Takes the latest result from registers, and drops stores that nothing would see.
-    fn steps_for_gpu(&self) -> [Step; MAX_STEPS] {
-        let mut steps = [Step::default(); MAX_STEPS];
-        let mut previous = 0;
+    /// Takes the latest result from registers, and drops stores that nothing would see. Also
+    /// returns the matrices to fetch ahead: those that are read before any step writes them.
+    fn steps_for_gpu(&self) -> ([Step; MAX_STEPS], Vec<Rows>) {
+        let (mut steps, mut staged, mut written) = ([Step::default(); MAX_STEPS], Vec::new(), Vec::new());
         for (step, (function, job)) in steps.iter_mut().zip(&self.steps) {
             let inputs = std::array::from_fn(|nth| {
                 let super::Source { rows, step } = job.inputs[nth];
                 let origin = match (rows.start, step) {
-                    (0, _) => Origin::Zero,
-                    (start, _) if start == previous => Origin::Previous,
-                    (_, 0) => Origin::Column,
-                    _ => Origin::Memory,
+                    (0, _) => ZERO,
+                    (start, _) if written.last() == Some(&start) => PREVIOUS,
+                    (_, 0) => COLUMN,
+                    (start, _) if written.contains(&start) || (rows.stride == 0 && job.rows > 1) => MEMORY,
+                    _ => match staged.iter().position(|other| *other == rows) {
+                        Some(slot) => STAGED + slot,
+                        None if staged.len() == MAX_STAGED => MEMORY,
+                        None => {
+                            staged.push(rows);
+                            STAGED + staged.len() - 1
+                        }
+                    },
                 };
                 Source { rows, origin }
             });
             let function = *function as usize | function.inputs() << 8;
             *step = Step { target: job.target, inputs, scalars: job.scalars, function };
-            previous = job.target.start;
+            written.push(job.target.start);
         }
         for nth in 0..self.calls() {
             let start = steps[nth].target.start;
-            let loads = |step: &Step| step.inputs.iter().any(|input| input.rows.start == start && input.origin != Origin::Previous);
+            let loads = |step: &Step| step.inputs.iter().any(|input| input.rows.start == start && input.origin != PREVIOUS);
             let next_use = steps[nth + 1..].iter().find(|step| loads(step) || step.target.start == start);
             if next_use.is_some_and(|step| !loads(step)) {
                 steps[nth].target = Rows::default();
             }
         }
-        steps
+        (steps, staged)
     }
 }
 

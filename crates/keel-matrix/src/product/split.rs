@@ -1,10 +1,10 @@
-//! Large `f32` products on Hopper's tensor cores. product_sm90a.cu is the other side of this file.
+//! `f32` products on Hopper's tensor cores. product_sm90a.cu is the other side of this file.
 
 use keel_core::{Module, Result, Stream};
 
 use super::Job;
 use crate::gpu::{self, Grid, multiprocessors};
-use crate::operand::scratch;
+use crate::operand::{Rows, scratch};
 
 static KERNELS: Module = keel_core::module!("product_sm90a");
 
@@ -13,6 +13,10 @@ const TILE: usize = 128;
 const DEPTH: usize = 64;
 const SURVEY_DEPTH: usize = 512;
 const SHARED_BYTES: usize = 3 * 65536 + 1024 + 64;
+// And these product/direct.cuh.
+const SIDE: usize = 64;
+const STEP: usize = 32;
+const DIRECT_SHARED_BYTES: usize = 65536 + 32;
 
 /// Below this, the bits that splitting loses are not yet drowned by those that summing does.
 const LEAST_DEPTH: usize = 256;
@@ -45,59 +49,77 @@ struct Panel {
     beta: f32,
 }
 
-/// Whether splitting beats SGEMM at its best. This depends on the shape and the GPU alone.
-pub(super) fn pays(stream: &Stream, job: &Job) -> bool {
-    let is_hopper = stream.device().gpu_info().is_some_and(|gpu| gpu.compute_capability == (9, 0));
-    if !is_hopper || job.inner < LEAST_DEPTH || KERNELS.is_absent() {
-        return false;
-    }
-    if std::env::var_os("T_SPLIT").is_some() { return true; }
-    // In microseconds, fitted on an H200.
-    let ([rows, cols, depth], processors) = (panel_size(job), multiprocessors(stream));
-    let [padded_rows, padded_cols] = padded([rows, cols]);
-    let rounds = (padded_rows / TILE * (padded_cols / TILE)).div_ceil(processors) as f64;
-    let preparing = ((padded_rows + padded_cols) * depth) as f64 * 5e-6;
-    let split = 14.0 + preparing + rounds * (4.0 + 1.4 * depth.div_ceil(DEPTH) as f64);
-    split < (rows * cols * depth) as f64 / (0.195e6 * processors as f64)
+/// A way to use the tensor cores.
+#[derive(Clone, Copy)]
+pub(super) enum Method {
+    /// A pass over the factors splits them into `f16`s.
+    Prepared,
+    /// They are split into TF32s in registers, and this many blocks share a tile's depth.
+    Direct(usize),
 }
 
-pub(super) fn run(stream: &Stream, job: &Job) -> Result<()> {
+impl Method {
+    /// The fastest, if it beats SGEMM at its best. This never depends on data or free memory.
+    pub(super) fn best(stream: &Stream, job: &Job) -> Option<Self> {
+        let is_hopper = stream.device().gpu_info().is_some_and(|gpu| gpu.compute_capability == (9, 0));
+        if !is_hopper || job.inner < LEAST_DEPTH || job.rows.min(job.cols) < SIDE || KERNELS.is_absent() {
+            return None;
+        }
+        let processors = multiprocessors(stream);
+        let sgemm = 6.0 + job.rows as f64 * job.cols as f64 * job.inner as f64 / (0.2e6 * processors as f64);
+        let methods = [Self::Prepared, Self::Direct(1), Self::Direct(2), Self::Direct(4)];
+        if let Ok(n) = std::env::var("T_SPLIT") { let m = methods[n.parse::<usize>().unwrap()]; return m.microseconds(job, processors).map(|_| m); }
+        let timed = methods.into_iter().filter_map(|method| Some((method, method.microseconds(job, processors)?)));
+        timed.min_by(|a, b| a.1.total_cmp(&b.1)).filter(|(_, time)| *time < sgemm).map(|(method, _)| method)
+    }
+
+    /// An estimate, fitted on an H200, if the method can do the job.
+    fn microseconds(self, job: &Job, processors: usize) -> Option<f64> {
+        let Self::Direct(parts) = self else {
+            let [rows, cols, depth] = panel_size(job);
+            let panels = job.rows.div_ceil(rows) * job.cols.div_ceil(cols) * job.inner.div_ceil(depth);
+            let [rows, cols] = padded([rows, cols]);
+            let rounds = (rows / TILE * (cols / TILE)).div_ceil(processors) as f64;
+            let preparing = ((rows + cols) * depth) as f64 * 4.5e-6;
+            return Some(panels as f64 * (13.0 + preparing + rounds * (7.5 + 1.05 * depth.div_ceil(DEPTH) as f64)));
+        };
+        let is_aligned = job.operands[..2].iter().all(|rows| rows.start.is_multiple_of(16) && rows.stride.is_multiple_of(4));
+        let blocks = job.rows.div_ceil(SIDE) * job.cols.div_ceil(SIDE) * parts;
+        let fits = job.rows.max(job.cols) < 1 << 20 && job.inner <= PANEL_DEPTH && blocks >= 16 * parts;
+        let each = 1.0 + 0.5 * job.inner.div_ceil(parts * STEP) as f64;
+        (is_aligned && fits).then(|| 3.0 + blocks.div_ceil(processors).max(2) as f64 * each)
+    }
+
+    pub(super) fn run(self, stream: &Stream, job: &Job) -> Result<()> {
+        let Self::Direct(parts) = self else { return run_prepared(stream, job) };
+        let kernel = ["multiply_directly_1", "multiply_directly_2", "multiply_directly_4"][parts / 2];
+        let blocks = [job.rows.div_ceil(SIDE) * parts, job.cols.div_ceil(SIDE)];
+        let grid = Grid { blocks, threads: [128, 1], shared_bytes: DIRECT_SHARED_BYTES };
+        let whole = Panel::new(job, [0; 3], [job.rows, job.cols, job.inner]);
+        // SAFETY: the operands were checked, and found aligned when the method was chosen.
+        unsafe { gpu::launch(stream, "multiply", (&KERNELS, kernel), grid, &whole) }
+    }
+}
+
+fn run_prepared(stream: &Stream, job: &Job) -> Result<()> {
     let [rows, cols, depth] = panel_size(job);
     let lines = padded([rows, cols]);
     // Each factor's blocks, surveys and notes, and then the marks of unsound rows.
     let per_line = [depth.next_multiple_of(DEPTH) * 4, depth.div_ceil(SURVEY_DEPTH) * 8, 4];
     let factor_bytes = (lines[0] + lines[1]) * per_line.iter().sum::<usize>();
     let (_workspace, room) = scratch::<u8>(stream, 1, factor_bytes + lines[0] * lines[1] / (16 * TILE))?;
-    let mut next = room.start;
-    let [left, right] = [0, 1].map(|nth| {
-        let [blocks, surveys, notes] = per_line.map(|bytes| {
-            next += lines[nth] * bytes;
-            next - lines[nth] * bytes
-        });
-        let (start, stride) = (job.operands[nth].start, job.operands[nth].stride);
-        let (line_stride, depth_stride) = if job.transposed[nth] == (nth == 1) { (stride, 1) } else { (1, stride) };
-        Factor { start, line_stride, depth_stride, blocks, surveys, notes, ..Factor::default() }
-    });
     for top in (0..job.rows).step_by(rows) {
-        for first_column in (0..job.cols).step_by(cols) {
+        for left in (0..job.cols).step_by(cols) {
             for done in (0..job.inner).step_by(depth) {
-                let lines = [rows.min(job.rows - top), cols.min(job.cols - first_column)];
-                let part = |nth: usize, whole: Factor, first: usize| Factor {
-                    start: whole.start + 4 * (first * whole.line_stride + done * whole.depth_stride),
-                    lines: lines[nth] as i32,
-                    padded_lines: padded(lines)[nth] as i32,
-                    ..whole
-                };
-                let panel = Panel {
-                    factors: [part(0, left, top), part(1, right, first_column)],
-                    target: job.operands[2].at::<f32>(top, first_column).addr(),
-                    target_stride: job.operands[2].stride,
-                    unsound: next,
-                    depth: depth.min(job.inner - done) as i32,
-                    alpha: job.blend.alpha as f32,
-                    beta: if done == 0 { job.blend.beta as f32 } else { 1.0 },
-                };
-                panel.run(stream)?;
+                let size = [rows.min(job.rows - top), cols.min(job.cols - left), depth.min(job.inner - done)];
+                let (mut panel, mut next) = (Panel::new(job, [top, left, done], size), room.start);
+                for (factor, lines) in panel.factors.iter_mut().zip(lines) {
+                    [factor.blocks, factor.surveys, factor.notes] = per_line.map(|bytes| {
+                        next += lines * bytes;
+                        next - lines * bytes
+                    });
+                }
+                Panel { unsound: next, ..panel }.run_prepared(stream)?;
             }
         }
     }
@@ -120,7 +142,32 @@ fn padded([rows, cols]: [usize; 2]) -> [usize; 2] {
 }
 
 impl Panel {
-    fn run(&self, stream: &Stream) -> Result<()> {
+    /// The part of a job with this first row, column and depth, and this size. It has no workspace.
+    fn new(job: &Job, first: [usize; 3], size: [usize; 3]) -> Self {
+        let factors = [0, 1].map(|nth| {
+            let Rows { start, stride } = job.operands[nth];
+            let (line_stride, depth_stride) = if job.transposed[nth] == (nth == 1) { (stride, 1) } else { (1, stride) };
+            Factor {
+                start: start + size_of::<f32>() * (first[nth] * line_stride + first[2] * depth_stride),
+                line_stride,
+                depth_stride,
+                lines: size[nth] as i32,
+                padded_lines: padded([size[0], size[1]])[nth] as i32,
+                ..Factor::default()
+            }
+        });
+        Self {
+            factors,
+            target: job.operands[2].at::<f32>(first[0], first[1]).addr(),
+            target_stride: job.operands[2].stride,
+            unsound: 0,
+            depth: size[2] as i32,
+            alpha: job.blend.alpha as f32,
+            beta: if first[2] == 0 { job.blend.beta as f32 } else { 1.0 },
+        }
+    }
+
+    fn run_prepared(&self, stream: &Stream) -> Result<()> {
         let [rows, cols] = self.factors.map(|factor| factor.padded_lines as usize);
         let (tiles, processors) = (rows / TILE * (cols / TILE), multiprocessors(stream));
         let over_factors = |lines: usize, depth: usize| Grid {
