@@ -14,7 +14,6 @@ const LARGE: [&str; 4] =
 const SMALL: [&str; 4] = ["f32:256x1024+0", "f32:256x1024+1", "f64:256x1024+0", "f64:256x1024+1"];
 const SHAPES: [&str; 4] =
     ["f32:2000000x3+0", "f32:1000000x40+0", "f32:8x2000000+0", "f32:5000x3001+0"];
-const ON_CPU: [&str; 4] = [LARGE[0], SMALL[0], LARGE[2], SMALL[2]];
 
 /// One operation on one type, shape and first column.
 struct Timing {
@@ -65,9 +64,12 @@ pub(crate) fn run(bench: &mut Bench) -> Result<()> {
             bench.report(Row { note: note.unwrap_or_default(), ..row });
         }
     }
-    if bench.wants("matrix.cpu") {
+    for (id, nth) in [("matrix.cpu", 0), ("matrix.f64.cpu", 2)] {
+        if !bench.wants(id) {
+            continue;
+        }
         let cpu = Device::cpu();
-        let pairs = measure(bench, folder.path(), &cpu, "cpu", &ON_CPU)?;
+        let pairs = measure(bench, folder.path(), &cpu, "cpu", &[LARGE[nth], SMALL[nth]])?;
         let has_peer = pairs.iter().any(|(_, theirs)| theirs.is_some());
         let compared = || pairs.iter().filter(|(_, theirs)| theirs.is_some() == has_peer);
         let mean = |seconds: fn(&Pair) -> f64| {
@@ -75,11 +77,11 @@ pub(crate) fn run(bench: &mut Bench) -> Result<()> {
                 .exp()
         };
         let theirs = has_peer.then(|| mean(|(_, theirs)| theirs.unwrap_or_default()));
-        let row = Row::new("matrix.cpu", &cpu, mean(|(ours, _)| ours.seconds), "NumPy", theirs);
+        let row = Row::new(id, &cpu, mean(|(ours, _)| ours.seconds), "NumPy", theirs);
         bench.report(Row { note: format!("the geometric mean of {}", compared().count()), ..row });
         for (ours, theirs) in compared() {
             bench.report(Row::new(
-                &format!("matrix.cpu/{}", ours.name()),
+                &format!("{id}/{}", ours.name()),
                 &cpu,
                 ours.seconds,
                 "NumPy",

@@ -37,7 +37,15 @@ impl<T: Float> Repeated<T> {
     }
 }
 
-impl<T> Run<T> {
+impl<T: Copy> Run<T> {
+    /// # Safety
+    /// The run holds `len` elements while they are read.
+    #[inline(always)]
+    pub(crate) unsafe fn values(self, len: usize) -> impl Iterator<Item = T> {
+        // SAFETY: the caller's promise.
+        (0..len).map(move |index| unsafe { *self.start.add(index * self.step) })
+    }
+
     #[inline(always)]
     pub(crate) fn new(start: *const T) -> Self {
         Self { start, step: 1 }
@@ -124,17 +132,6 @@ pub(crate) unsafe fn fold<T: Float, const N: usize>(
         halve::<4>(black_box(&mut totals), &merge);
         merge(merge(totals[0], totals[2]), merge(totals[1], totals[3]))
     }
-}
-
-/// The greatest element, NaN aside; -infinity if there is none.
-///
-/// # Safety
-/// The input holds `len` elements.
-#[inline(always)]
-pub(crate) unsafe fn peak<T: Float>(input: Run<T>, len: usize) -> T {
-    let greater = |best, x| if x > best { x } else { best };
-    // SAFETY: the caller's promise.
-    T::narrow(unsafe { fold([input], len, f64::NEG_INFINITY, |[x]| x.widen(), greater) })
 }
 
 /// Merges the second `HALF` totals into the first.

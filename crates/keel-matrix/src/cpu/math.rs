@@ -19,6 +19,8 @@ pub(crate) trait Float: Real + num_traits::Float {
     /// For a positive normal number, `(m, e)` with `self = m * 2^e` and `m` from √½ to √2.
     fn split(self) -> (Self, i32);
     fn of_integer(number: i32) -> Self;
+    /// The greatest of `values`, or -infinity. A NaN wins, or else it is left out.
+    fn greatest(values: impl Iterator<Item = Self>, nan_wins: bool) -> Self;
 }
 
 macro_rules! float {
@@ -51,6 +53,19 @@ macro_rules! float {
             #[inline(always)]
             fn of_integer(number: i32) -> Self {
                 number as Self
+            }
+
+            #[inline(always)]
+            fn greatest(values: impl Iterator<Item = Self>, nan_wins: bool) -> Self {
+                // As integers in the same order, which the compiler may compare in any sequence.
+                let flip = |bits: $signed| bits ^ (bits >> (<$bits>::BITS - 1) & <$signed>::MAX);
+                let mut best = flip(Self::NEG_INFINITY.to_bits() as $signed);
+                let for_nan = if nan_wins { <$signed>::MAX } else { best };
+                for x in values {
+                    best =
+                        best.max(if x.is_nan() { for_nan } else { flip(x.to_bits() as $signed) });
+                }
+                Self::from_bits(flip(best) as $bits)
             }
         }
     };

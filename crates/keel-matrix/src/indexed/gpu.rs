@@ -32,7 +32,9 @@ pub(super) fn run(stream: &Stream, name: &'static str, kind: Kind, job: Job) -> 
         Route::FromCells | Route::ToCells => (typed!("move_cells"), elements),
         Route::FromColumns | Route::FromColumnRanges => (typed!("gather_elements"), elements),
         Route::FromRowRanges => (typed!("sum_row_ranges"), packs),
-        Route::ToRows | Route::ToAddresses if job.cols < kind.lanes() => (typed!("move_short_rows"), elements),
+        Route::ToRows | Route::ToAddresses if job.cols < kind.lanes() => {
+            (typed!("move_short_rows"), elements)
+        }
         _ => (typed!("move_rows"), packs.shared_out(2)),
     };
     let args = Args { job, packing, parts: Divisor::new(job.offset_count), block_rows: 0 };

@@ -5,7 +5,7 @@ use std::ops::Range;
 use keel_core::{Result, Stream};
 
 use super::{Axis, Job, Output, Reduction};
-use crate::cpu::lanes::{Run, fold, peak};
+use crate::cpu::lanes::{Run, fold};
 use crate::cpu::math::{self, Float};
 use crate::cpu::{self, PIECE, piece_of_rows, simd};
 use crate::operand::scratch;
@@ -129,10 +129,22 @@ unsafe fn reduce_tile<T: Float, const N: usize>(
     unsafe {
         if axis == Axis::EachColumn {
             let mut totals = vec![empty; columns.len()];
-            for inputs in rows.map(starts) {
+            let at = |inputs: [*const T; N], column| {
+                term(std::array::from_fn(|nth| *inputs[nth].add(column)))
+            };
+            // Four rows at a time load and store the totals a quarter as often.
+            let fours = rows.start..rows.end - rows.len() % 4;
+            for row in fours.clone().step_by(4) {
+                let [a, b, c, d] = [starts(row), starts(row + 1), starts(row + 2), starts(row + 3)];
                 for (column, total) in totals.iter_mut().enumerate() {
-                    *total =
-                        merge(*total, term(std::array::from_fn(|nth| *inputs[nth].add(column))));
+                    let pairs =
+                        (merge(at(a, column), at(b, column)), merge(at(c, column), at(d, column)));
+                    *total = merge(*total, merge(pairs.0, pairs.1));
+                }
+            }
+            for inputs in (fours.end..rows.end).map(starts) {
+                for (column, total) in totals.iter_mut().enumerate() {
+                    *total = merge(*total, at(inputs, column));
                 }
             }
             for (column, total) in totals.into_iter().enumerate() {
@@ -142,7 +154,13 @@ unsafe fn reduce_tile<T: Float, const N: usize>(
         }
         let mut all = empty;
         for (nth, inputs) in rows.map(starts).enumerate() {
-            let total = fold(inputs.map(Run::new), columns.len(), empty, term, merge);
+            let (runs, len) = (inputs.map(Run::new), columns.len());
+            // Only a maximum or minimum starts from infinity, which is known when this is inlined.
+            let total = match empty {
+                f64::NEG_INFINITY => T::greatest(runs[0].values(len), true).widen(),
+                f64::INFINITY => -T::greatest(runs[0].values(len).map(T::neg), true).widen(),
+                _ => fold(runs, len, empty, term, merge),
+            };
             match axis {
                 Axis::All => all = merge(all, total),
                 _ => job.output.put(first + nth * step, total),
@@ -161,8 +179,7 @@ fn peaks_of<T: Float>(job: &Job, rows: Range<usize>, peaks: usize) {
             if job.cols == 0 { std::ptr::dangling() } else { job.x.at::<T>(row, 0).cast_const() };
         // SAFETY: the input holds this row, and is apart from the target.
         let values = unsafe { std::slice::from_raw_parts(start, job.cols) };
-        // SAFETY: as above.
-        let peak = unsafe { peak(Run::new(start), job.cols) };
+        let peak = T::greatest(values.iter().copied(), false);
         // Searching block by block keeps the long part of the search in SIMD.
         let mut skipped = 0;
         for block in values.as_chunks::<BLOCK>().0 {

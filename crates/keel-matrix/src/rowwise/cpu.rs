@@ -6,7 +6,7 @@ use keel_core::{Result, Stream};
 
 use super::{Job, LABEL, RowFunction};
 use crate::Kind;
-use crate::cpu::lanes::{Run, fold, peak, transform};
+use crate::cpu::lanes::{Run, fold, transform};
 use crate::cpu::math::{Float, at_least, exp, ln};
 use crate::cpu::{self, piece_of_rows, simd};
 
@@ -51,14 +51,14 @@ unsafe fn apply_to_row<T: Float>(
     unsafe {
         match function {
             RowFunction::Softmax => {
-                let peak = peak(x, len);
+                let peak = T::greatest(x.values(len), false);
                 store!([x] => exp(x - peak));
                 let power = Run::new(target);
                 let scale = sum!([power] => power).recip();
                 store!([power] => power * scale);
             }
             RowFunction::LogSoftmax => {
-                let peak = peak(x, len);
+                let peak = T::greatest(x.values(len), false);
                 let offset = ln(sum!([x] => exp(x - peak)));
                 store!([x] => x - peak - offset);
             }
