@@ -11,7 +11,7 @@ use keel_core::{Result, Stream};
 use rayon::ThreadPool;
 
 /// A thread should get work worth moving about this many bytes, or waking it does not pay.
-const WORTH_A_THREAD: usize = 2 << 20;
+const WORTH_A_THREAD: usize = 4 << 20;
 /// Work is handed out in pieces of about this many elements.
 pub(crate) const PIECE: usize = 1 << 15;
 
