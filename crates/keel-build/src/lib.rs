@@ -114,7 +114,11 @@ impl Compiler {
                 .filter(|flag| self.major >= 13 || !flag.starts_with("--compress")),
         );
         if !source.to_string_lossy().ends_with("_sm90a.cu") {
-            build.flags(self.archs.iter().map(|arch| format!("-gencode=arch=compute_{arch},code=sm_{arch}")));
+            build.flags(
+                self.archs
+                    .iter()
+                    .map(|arch| format!("-gencode=arch=compute_{arch},code=sm_{arch}")),
+            );
             let newest = self.archs.last().expect("nvcc knows a supported GPU");
             build.flag(format!("-gencode=arch=compute_{newest},code=compute_{newest}"));
         } else if self.archs.contains(&90) {

@@ -177,7 +177,8 @@ impl<T> Allocation<T> {
 
 impl<T> Drop for Allocation<T> {
     fn drop(&mut self) {
-        if let Some(block) = self.block.take().and_then(|block| Nursery::offer(&self.device, block)) {
+        if let Some(block) = self.block.take().and_then(|block| Nursery::offer(&self.device, block))
+        {
             (self.pool)(&self.device).free(block, self.device.fence());
         }
     }

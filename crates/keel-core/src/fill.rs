@@ -62,7 +62,8 @@ impl Stream {
         );
         if self.is_recording() {
             let pattern = pattern.to_vec();
-            let replay = move |stream: &Self, call: &Call| stream.fill_bytes(call.target(), &pattern);
+            let replay =
+                move |stream: &Self, call: &Call| stream.fill_bytes(call.target(), &pattern);
             return self.record_call(Call::new([Operand::of(self, target)], &[], replay));
         }
         if target.is_contiguous() {

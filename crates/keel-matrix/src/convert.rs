@@ -33,7 +33,9 @@ pub fn convert<To: Element, From: Element>(
     let target = target.view();
     if stream.is_recording() {
         let operands = [Operand::of(stream, target), Operand::of(stream, source)];
-        return stream.record_call(Call::new(operands, &[], |stream, call| convert::<To, From>(stream, call.target(), call.view(1))));
+        return stream.record_call(Call::new(operands, &[], |stream, call| {
+            convert::<To, From>(stream, call.target(), call.view(1))
+        }));
     }
     require!(To::KIND != From::KIND, "both sides are {:?}; use a copy", To::KIND);
     let (to, from) = (Shape(target.shape()), Shape(source.shape()));

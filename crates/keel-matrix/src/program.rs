@@ -122,7 +122,8 @@ impl Plan {
             passes.push(fusion.map_or(Pass::Call(next), Pass::Fused));
             next += taken;
         }
-        let draws = (0..calls.len()).filter(|index| calls[*index].note::<Draw>().is_some()).collect();
+        let draws =
+            (0..calls.len()).filter(|index| calls[*index].note::<Draw>().is_some()).collect();
         Ok(Self { stream_number: stream.number(), passes, draws, is_captured: false })
     }
 

@@ -65,9 +65,11 @@ pub fn transpose<T: Real>(
 ) -> Result<()> {
     let target = target.view();
     if stream.is_recording() {
-        return stream.record_call(Call::new(recorded(stream, target, &[source]), &blend.scalars(), |stream, call| {
-            transpose::<T>(stream, call.target(), call.view(1), Blend::of(call))
-        }));
+        return stream.record_call(Call::new(
+            recorded(stream, target, &[source]),
+            &blend.scalars(),
+            |stream, call| transpose::<T>(stream, call.target(), call.view(1), Blend::of(call)),
+        ));
     }
     let (rows, cols) = target.shape();
     require!(
@@ -88,7 +90,11 @@ pub fn set_triangle<T: Real>(
     triangle: Triangle,
 ) -> Result<()> {
     if stream.is_recording() {
-        return stream.record_call(Call::new([Operand::of(stream, matrix.view())], &[], move |stream, call| set_triangle::<T>(stream, call.target(), triangle)));
+        return stream.record_call(Call::new(
+            [Operand::of(stream, matrix.view())],
+            &[],
+            move |stream, call| set_triangle::<T>(stream, call.target(), triangle),
+        ));
     }
     let (rows, cols) = matrix.view().shape();
     let target = Rows::of(stream, matrix.view(), "the matrix")?;

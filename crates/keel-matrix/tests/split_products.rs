@@ -18,7 +18,14 @@ struct Product {
 }
 
 const GUARD: f32 = -777.0;
-const ODD: Product = Product { rows: 1201, cols: 1411, inner: 1077, transposed: [false; 2], blend: Blend::ASSIGN, is_aligned: false };
+const ODD: Product = Product {
+    rows: 1201,
+    cols: 1411,
+    inner: 1077,
+    transposed: [false; 2],
+    blend: Blend::ASSIGN,
+    is_aligned: false,
+};
 const SMALL: Product = Product { rows: 250, cols: 1021, inner: 1013, is_aligned: true, ..ODD };
 
 fn normal(random: &mut fastrand::Rng, _: usize, _: usize) -> f64 {
@@ -31,20 +38,41 @@ fn positive(random: &mut fastrand::Rng, _: usize, _: usize) -> f64 {
 
 impl Product {
     /// Each row of each operand lies between guard values.
-    fn compute<T: Real>(self, stream: &Stream, values: &[Vec<f32>; 3], change: fn(f32) -> f32, blend: Blend, precision: Precision) -> Vec<f64> {
+    fn compute<T: Real>(
+        self,
+        stream: &Stream,
+        values: &[Vec<f32>; 3],
+        change: fn(f32) -> f32,
+        blend: Blend,
+        precision: Precision,
+    ) -> Vec<f64> {
         let (shapes, lead) = (self.shapes(), if self.is_aligned { 4 } else { 1 });
         let guards = |count| std::iter::repeat_n(GUARD, count);
         let [left, right, mut target] = [0, 1, 2].map(|nth| {
             let (rows, cols) = shapes[nth];
-            let padded = values[nth].chunks(cols).flat_map(|row| guards(lead).chain(row.iter().map(|x| change(*x))).chain(guards(lead - cols % lead)));
+            let padded = values[nth].chunks(cols).flat_map(|row| {
+                guards(lead).chain(row.iter().map(|x| change(*x))).chain(guards(lead - cols % lead))
+            });
             let padded: Vec<T> = padded.map(|x| T::narrow(x.into())).collect();
-            (Buffer::from_slice(stream, &padded).unwrap(), rows, padded.len() / rows, lead..cols + lead)
+            (
+                Buffer::from_slice(stream, &padded).unwrap(),
+                rows,
+                padded.len() / rows,
+                lead..cols + lead,
+            )
         });
-        let [left, right] = [(&left, 0), (&right, 1)].map(|((buffer, rows, stride, columns), nth)| {
-            let view = buffer.view().reshape(*rows, *stride).unwrap().columns(columns.clone()).unwrap();
-            if self.transposed[nth] { Factor::Transposed(view) } else { Factor::Plain(view) }
-        });
-        let view = target.0.view_mut().reshape(target.1, target.2).unwrap().columns(target.3).unwrap();
+        let [left, right] =
+            [(&left, 0), (&right, 1)].map(|((buffer, rows, stride, columns), nth)| {
+                let view = buffer
+                    .view()
+                    .reshape(*rows, *stride)
+                    .unwrap()
+                    .columns(columns.clone())
+                    .unwrap();
+                if self.transposed[nth] { Factor::Transposed(view) } else { Factor::Plain(view) }
+            });
+        let view =
+            target.0.view_mut().reshape(target.1, target.2).unwrap().columns(target.3).unwrap();
         multiply(stream, view, left, right, blend, precision).unwrap();
         let all = stream.download(target.0.view()).unwrap();
         let inside = all.chunks(target.2).flat_map(|row| {
@@ -55,8 +83,14 @@ impl Product {
     }
 
     fn shapes(self) -> [(usize, usize); 3] {
-        let turned = |nth: usize, (rows, cols)| if self.transposed[nth] { (cols, rows) } else { (rows, cols) };
-        [turned(0, (self.rows, self.inner)), turned(1, (self.inner, self.cols)), (self.rows, self.cols)]
+        let turned = |nth: usize, (rows, cols)| {
+            if self.transposed[nth] { (cols, rows) } else { (rows, cols) }
+        };
+        [
+            turned(0, (self.rows, self.inner)),
+            turned(1, (self.inner, self.cols)),
+            (self.rows, self.cols),
+        ]
     }
 
     /// Returns whether the result has other bits than SGEMM's.
@@ -67,23 +101,43 @@ impl Product {
             let element = |index| match (nth, index / cols, index % cols) {
                 (2, ..) if self.blend.beta == 0.0 => f64::NAN,
                 (2, ..) => random.f64(),
-                (_, row, column) if self.transposed[nth] == (nth == 1) => data[nth](&mut random, row, column),
+                (_, row, column) if self.transposed[nth] == (nth == 1) => {
+                    data[nth](&mut random, row, column)
+                }
                 (_, row, column) => data[nth](&mut random, column, row),
             };
             (0..rows * cols).map(element).map(|x| x as f32).collect()
         });
         let Blend { alpha, beta } = self.blend;
         let exact = self.compute::<f64>(stream, &values, |x| x, self.blend, Precision::Full);
-        let sizes = self.compute::<f64>(stream, &values, f32::abs, Blend::new(alpha.abs(), beta.abs()), Precision::Full);
-        let [ours, sgemm] = [Precision::Full, Precision::Sgemm].map(|precision| self.compute::<f32>(stream, &values, |x| x, self.blend, precision));
+        let sizes = self.compute::<f64>(
+            stream,
+            &values,
+            f32::abs,
+            Blend::new(alpha.abs(), beta.abs()),
+            Precision::Full,
+        );
+        let [ours, sgemm] = [Precision::Full, Precision::Sgemm]
+            .map(|precision| self.compute::<f32>(stream, &values, |x| x, self.blend, precision));
         let special = |x: &f64| (x.is_nan(), x.is_infinite().then_some(*x > 0.0));
-        assert!(ours.iter().map(special).eq(sgemm.iter().map(special)), "{name}: infinities or NaN differ");
+        assert!(
+            ours.iter().map(special).eq(sgemm.iter().map(special)),
+            "{name}: infinities or NaN differ"
+        );
         let [(norm, worst), (sgemm_norm, sgemm_worst)] = [&ours, &sgemm].map(|found| {
-            let errors = (0..exact.len()).filter(|n| sgemm[*n].is_finite()).map(|n| ((found[n] - exact[n]).abs(), sizes[n]));
-            let (squares, worst) = errors.fold((0.0, 0.0f64), |(squares, worst), (error, size)| (squares + error * error, worst.max(error / size)));
+            let errors = (0..exact.len())
+                .filter(|n| sgemm[*n].is_finite())
+                .map(|n| ((found[n] - exact[n]).abs(), sizes[n]));
+            let (squares, worst) = errors.fold((0.0, 0.0f64), |(squares, worst), (error, size)| {
+                (squares + error * error, worst.max(error / size))
+            });
             (f64::sqrt(squares), worst)
         });
-        println!("{name}: {:.2} of SGEMM's error in norm, {:.2} at worst; {self:?}", norm / sgemm_norm, worst / sgemm_worst);
+        println!(
+            "{name}: {:.2} of SGEMM's error in norm, {:.2} at worst; {self:?}",
+            norm / sgemm_norm,
+            worst / sgemm_worst
+        );
         assert!(norm <= 1.5 * sgemm_norm && worst <= 2.0 * sgemm_worst, "{name}");
         ours.iter().zip(&sgemm).any(|(ours, sgemm)| ours.is_finite() && ours != sgemm)
     }
@@ -98,9 +152,16 @@ impl Product {
 #[test]
 #[ignore = "needs a GPU"]
 fn every_transpose_and_blend_is_accurate_on_the_gpu() {
-    for (nth, blend) in [(1.0, 0.0), (-0.375, 0.0), (1.0, 1.0), (2.5, -0.75)].into_iter().enumerate() {
+    for (nth, blend) in
+        [(1.0, 0.0), (-0.375, 0.0), (1.0, 1.0), (2.5, -0.75)].into_iter().enumerate()
+    {
         let (transposed, blend) = ([nth & 1 != 0, nth & 2 != 0], Blend::new(blend.0, blend.1));
-        for product in [ODD, SMALL, Product { rows: 1022, inner: 257, ..SMALL }, Product { rows: 505, inner: 600, ..SMALL }] {
+        for product in [
+            ODD,
+            SMALL,
+            Product { rows: 1022, inner: 257, ..SMALL },
+            Product { rows: 505, inner: 600, ..SMALL },
+        ] {
             Product { transposed, blend, ..product }.check_split("normal", [normal; 2]);
             Product { transposed, blend, ..product }.check_split("positive", [positive; 2]);
         }
@@ -114,21 +175,22 @@ fn hard_data_is_accurate_on_the_gpu() {
     let spread: Data = |random, _, _| normal(random, 0, 0) * (60.0 * random.f64() - 30.0).exp2();
     let rising: Data = |random, _, k| normal(random, 0, 0) * ((k % 61) as f64).exp2();
     let falling: Data = |random, _, k| normal(random, 0, 0) / ((k % 61) as f64).exp2();
-    let by_line: Data = |random, line, _| normal(random, 0, 0) * ((line % 100) as f64 - 50.0).exp2();
+    let by_line: Data =
+        |random, line, _| normal(random, 0, 0) * ((line % 100) as f64 - 50.0).exp2();
     let subnormal: Data = |random, _, _| normal(random, 0, 0) * 1e-41;
     let huge: Data = |random, _, _| normal(random, 0, 0) * 1e30;
     let small: Data = |random, _, _| normal(random, 0, 0) * 1e-21;
     let sparse: Data = |random, _, _| if random.u8(..50) == 0 { normal(random, 0, 0) } else { 0.0 };
-for product in [ODD, SMALL] {
-    product.check_split("cancelling", [cancelling, |random, _, _| 1.0 + 1e-3 * random.f64()]);
-    product.check("60 binades", [spread; 2]);
-    product.check("60 binades, matched", [rising, falling]);
-    product.check("60 binades, one side", [spread, normal]);
-    product.check_split("100 binades between lines", [by_line; 2]);
-    product.check("subnormal factor", [subnormal, huge]);
-    product.check("subnormal results", [small; 2]);
-    product.check("sparse", [sparse; 2]);
-}
+    for product in [ODD, SMALL] {
+        product.check_split("cancelling", [cancelling, |random, _, _| 1.0 + 1e-3 * random.f64()]);
+        product.check("60 binades", [spread; 2]);
+        product.check("60 binades, matched", [rising, falling]);
+        product.check("60 binades, one side", [spread, normal]);
+        product.check_split("100 binades between lines", [by_line; 2]);
+        product.check("subnormal factor", [subnormal, huge]);
+        product.check("subnormal results", [small; 2]);
+        product.check("sparse", [sparse; 2]);
+    }
 }
 
 #[test]
@@ -145,7 +207,8 @@ fn short_and_long_sums_are_accurate_on_the_gpu() {
 fn many_panels_are_accurate_on_the_gpu() {
     let blend = Blend::new(1.0, 0.5);
     Product { rows: 70_001, cols: 381, inner: 520, blend, ..ODD }.check_split("tall", [normal; 2]);
-    Product { rows: 500, cols: 70_001, inner: 520, blend, transposed: [true; 2], ..ODD }.check_split("wide", [normal; 2]);
+    Product { rows: 500, cols: 70_001, inner: 520, blend, transposed: [true; 2], ..ODD }
+        .check_split("wide", [normal; 2]);
 }
 
 #[test]

@@ -7,7 +7,7 @@ use std::process::Command;
 use anyhow::{Context, Result, ensure};
 use keel_core::Device;
 
-use crate::bench::{Bench, Row, output_of, prefix};
+use crate::bench::{Bench, Row, compile, output_of};
 
 const LARGE: [&str; 4] =
     ["f32:16384x8191+0", "f32:16384x8191+1", "f64:16384x8191+0", "f64:16384x8191+1"];
@@ -99,26 +99,16 @@ fn measure(
     mode: &str,
     cases: &[&str],
 ) -> Result<Vec<Pair>> {
-    let (program, script) = (folder.join("keel"), folder.join("peer.py"));
-    if !program.exists() {
-        let (prefix, source) = (prefix()?, folder.join("keel.cpp"));
-        std::fs::write(&source, include_str!("keel.cpp"))?;
-        std::fs::write(&script, include_str!("peer.py"))?;
-        let paths = [("-I", "include"), ("-L", "lib"), ("-Wl,-rpath,", "lib")];
-        let mut compiler = Command::new("c++");
-        compiler.args(["-O2", "-Wall", "-Wextra", "-Werror"]).arg(source);
-        compiler.args(paths.map(|(flag, part)| format!("{flag}{}", prefix.join(part).display())));
-        output_of(compiler.args(["-lkeel", "-ldl", "-o"]).arg(&program))?;
-    }
+    let program = compile(folder, include_str!("keel.cpp"))?;
     let ours = timings(
         Command::new(program).env("KEEL_DEVICE", device.to_string()).arg(mode).args(cases),
     )?;
-    let python = || Command::new(bench.peer("python").unwrap_or(Path::new("python3")));
     let library = if device.is_gpu() { "torch" } else { "numpy" };
-    let probe = format!("import importlib.util; assert importlib.util.find_spec('{library}')");
-    let theirs = match output_of(python().args(["-c", &probe])) {
-        Ok(_) => timings(python().arg(script).arg(mode).args(cases))?,
-        Err(_) => Vec::new(),
+    let theirs = match bench.python_with(library) {
+        Some(mut python) => {
+            timings(python.args(["-c", include_str!("peer.py"), mode]).args(cases))?
+        }
+        None => Vec::new(),
     };
     let pair = |ours: Timing| {
         let Some(same) = theirs.iter().find(|theirs| theirs.name() == ours.name()) else {

@@ -34,20 +34,38 @@ pub(crate) fn run(bench: &mut Bench) -> Result<()> {
     };
     let wanted = PROGRAMS.iter().filter_map(|(id, words)| Some((*id, words, bench.gpu_for(id)?)));
     let wanted: Vec<_> = wanted.collect();
-    let mut theirs = pytorch(bench, wanted.iter().flat_map(|(_, words, _)| **words).collect())?.into_iter();
+    let mut theirs =
+        pytorch(bench, wanted.iter().flat_map(|(_, words, _)| **words).collect())?.into_iter();
     for (id, words, gpu) in wanted {
-        let ([seconds, checksum], theirs) = (pairs(keel(&gpu)?.args(&words[..3]))?[0], theirs.next());
+        let ([seconds, checksum], theirs) =
+            (pairs(keel(&gpu)?.args(&words[..3]))?[0], theirs.next());
         let expected = theirs.map_or(checksum, |[_, checksum]| checksum);
-        ensure!((checksum / expected - 1.0).abs() < 1e-3, "{id}: the checksum is {checksum}, but PyTorch's is {expected}");
-        bench.report(Row::new(id, &gpu, seconds, &format!("PyTorch, {}", words[3]), theirs.map(|[seconds, _]| seconds)));
+        ensure!(
+            (checksum / expected - 1.0).abs() < 1e-3,
+            "{id}: the checksum is {checksum}, but PyTorch's is {expected}"
+        );
+        bench.report(Row::new(
+            id,
+            &gpu,
+            seconds,
+            &format!("PyTorch, {}", words[3]),
+            theirs.map(|[seconds, _]| seconds),
+        ));
     }
-    for (id, shapes) in [("gemm.f32", &[[2048; 3], [4096; 3], [8192; 3]][..]), ("gemm.shapes", SHAPES)] {
+    for (id, shapes) in
+        [("gemm.f32", &[[2048; 3], [4096; 3], [8192; 3]][..]), ("gemm.shapes", SHAPES)]
+    {
         let Some(gpu) = bench.gpu_for(id) else { continue };
-        let cases: Vec<_> = shapes.iter().flat_map(|&[m, n, k]| (0..4).map(move |flags| [m, n, k, flags])).collect();
-        let timings = pairs(keel(&gpu)?.arg("gemm").args(cases.iter().flatten().map(usize::to_string)))?;
+        let cases: Vec<_> = shapes
+            .iter()
+            .flat_map(|&[m, n, k]| (0..4).map(move |flags| [m, n, k, flags]))
+            .collect();
+        let timings =
+            pairs(keel(&gpu)?.arg("gemm").args(cases.iter().flatten().map(usize::to_string)))?;
         let row = |id: &str, ([m, n, k, flags], [ours, sgemm]): (&[usize; 4], &[f64; 2])| {
             let rate = 2e-12 * (m * n * k) as f64 / ours;
-            let note = format!("{m}x{n}x{k} {}, {rate:.0} TFLOP/s", ["NN", "TN", "NT", "TT"][*flags]);
+            let note =
+                format!("{m}x{n}x{k} {}, {rate:.0} TFLOP/s", ["NN", "TN", "NT", "TT"][*flags]);
             Row { note, ..Row::new(id, &gpu, *ours, "cuBLAS SGEMM", Some(*sgemm)) }
         };
         let all = || cases.iter().zip(&timings);
@@ -61,7 +79,9 @@ pub(crate) fn run(bench: &mut Bench) -> Result<()> {
 /// Nothing, if PyTorch is missing.
 fn pytorch(bench: &Bench, words: Vec<&str>) -> Result<Vec<[f64; 2]>> {
     let python = (!words.is_empty()).then(|| bench.python_with("torch")).flatten();
-    python.map_or(Ok(Vec::new()), |mut python| pairs(python.args(["-c", include_str!("peer.py")]).args(words)))
+    python.map_or(Ok(Vec::new()), |mut python| {
+        pairs(python.args(["-c", include_str!("peer.py")]).args(words))
+    })
 }
 
 fn pairs(command: &mut Command) -> Result<Vec<[f64; 2]>> {

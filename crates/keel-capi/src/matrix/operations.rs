@@ -372,7 +372,11 @@ pub unsafe extern "C" fn keel_matrix_multiply(
             0 => Precision::Full,
             KEEL_ALLOW_TF32 => Precision::Tf32,
             KEEL_FORCE_SGEMM => Precision::Sgemm,
-            _ => return Err(Error::InvalidArgument(format!("{flags} is not a sum of product flags that go together"))),
+            _ => {
+                return Err(Error::InvalidArgument(format!(
+                    "{flags} is not a sum of product flags that go together"
+                )));
+            }
         };
         let ((target, stream), blend) = (with_stream(target, "target")?, Blend { alpha, beta });
         with_real!(target.r#type, {

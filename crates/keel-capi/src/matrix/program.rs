@@ -46,7 +46,8 @@ pub extern "C" fn keel_recording_begin(device: keel_device) -> keel_status {
 /// nothing else has. 0, 1 and -1 are refused.
 #[unsafe(no_mangle)]
 pub unsafe extern "C" fn keel_recording_add_scalar(value: f64, scalar: *mut usize) -> keel_status {
-    let declare = || with_recording(|it| Ok(it.as_mut().ok_or_else(not_recording)?.scalar(value)?.0));
+    let declare =
+        || with_recording(|it| Ok(it.as_mut().ok_or_else(not_recording)?.scalar(value)?.0));
     // SAFETY: keel.h's rule for pointers.
     guard("keel_recording_add_scalar", || unsafe { ffi::set(scalar, "scalar", declare) })
 }
@@ -81,7 +82,11 @@ pub unsafe extern "C" fn keel_program_run(program: *mut keel_program) -> keel_st
 
 /// Gives a scalar from `keel_recording_add_scalar` another value, from the next run on.
 #[unsafe(no_mangle)]
-pub unsafe extern "C" fn keel_program_set_scalar(program: *mut keel_program, scalar: usize, value: f64) -> keel_status {
+pub unsafe extern "C" fn keel_program_set_scalar(
+    program: *mut keel_program,
+    scalar: usize,
+    value: f64,
+) -> keel_status {
     // SAFETY: keel.h's rule for pointers.
     guard("keel_program_set_scalar", || unsafe {
         ffi::borrow(program, "program")?.0.lock().set_scalar(Scalar(scalar), value)
@@ -91,7 +96,11 @@ pub unsafe extern "C" fn keel_program_set_scalar(program: *mut keel_program, sca
 /// Moves every operand that lies in the matrix at `old` to the same place in `replacement`, which
 /// has the same shape and stride. `old` may have been freed. On an error nothing changes.
 #[unsafe(no_mangle)]
-pub unsafe extern "C" fn keel_program_rebind(program: *mut keel_program, old: *const c_void, replacement: *const keel_view) -> keel_status {
+pub unsafe extern "C" fn keel_program_rebind(
+    program: *mut keel_program,
+    old: *const c_void,
+    replacement: *const keel_view,
+) -> keel_status {
     // SAFETY: keel.h's rule for pointers, which covers those in views. `old` is not read.
     guard("keel_program_rebind", || unsafe {
         let view = ffi::borrow(replacement, "replacement")?;
@@ -102,7 +111,10 @@ pub unsafe extern "C" fn keel_program_rebind(program: *mut keel_program, old: *c
 
 /// How many steps a run takes, where a fused stretch of calls counts as one.
 #[unsafe(no_mangle)]
-pub unsafe extern "C" fn keel_program_count_passes(program: *mut keel_program, passes: *mut usize) -> keel_status {
+pub unsafe extern "C" fn keel_program_count_passes(
+    program: *mut keel_program,
+    passes: *mut usize,
+) -> keel_status {
     // SAFETY: keel.h's rule for pointers.
     guard("keel_program_count_passes", || unsafe {
         ffi::set(passes, "passes", || ffi::borrow(program, "program")?.0.lock().passes())

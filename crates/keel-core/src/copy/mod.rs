@@ -52,8 +52,13 @@ impl Stream {
         }
         require!(!target.overlaps(&source), "the source and the destination of a copy overlap");
         if self.is_recording() {
-            let replay = |stream: &Self, call: &Call| stream.copy::<u8>(call.target(), call.view(1));
-            return self.record_call(Call::new([target, source].map(|view| self.recorded_end(view)), &[], replay));
+            let replay =
+                |stream: &Self, call: &Call| stream.copy::<u8>(call.target(), call.view(1));
+            return self.record_call(Call::new(
+                [target, source].map(|view| self.recorded_end(view)),
+                &[],
+                replay,
+            ));
         }
         let transfer = Transfer::new(target, source);
         let (to, from) = (target.place(), source.place());
@@ -76,11 +81,16 @@ impl Stream {
         let place = match view.place() {
             place @ Place::Device(_) => place,
             _ if device.pool().buffer_at(address).is_some() => Place::Device(device),
-            Place::Pinned(_) if device.pinned_pool().buffer_at(address).is_some() => Place::Pinned(device),
+            Place::Pinned(_) if device.pinned_pool().buffer_at(address).is_some() => {
+                Place::Pinned(device)
+            }
             _ => Place::Host,
         };
         let (rows, cols) = view.shape();
-        Operand::of(self, View::new_unchecked(view.as_ptr().cast_mut(), rows, cols, view.stride(), place))
+        Operand::of(
+            self,
+            View::new_unchecked(view.as_ptr().cast_mut(), rows, cols, view.stride(), place),
+        )
     }
 
     /// The hostile mode stages too, so that the ring's waits are tested without a GPU.

@@ -13,17 +13,15 @@ use std::time::Instant;
 use parking_lot::Mutex;
 use rayon::ThreadPool;
 
-use super::transfer::Transfer;
+use super::transfer::{CopyBytes, Transfer, copy_past_caches};
 use crate::cpu::hostile::Task;
 use crate::pool::{Block, Source};
 use crate::timeline::Queue;
 use crate::{Event, Result, Stream, cpu};
 
-fn tune(name: &str, default: usize) -> usize {
-    std::env::var(name).map_or(default, |v| v.parse().unwrap())
-}
 /// Below this, waking threads costs more than they save.
 pub(super) const MIN_BYTES: usize = 4 << 20;
+const BYTES_PER_HELPER: usize = 1 << 20;
 const SLOT_BYTES: usize = 2 << 20;
 const SLOTS: usize = 8;
 const RING_BYTES: usize = SLOTS * SLOT_BYTES;
@@ -67,7 +65,6 @@ struct Job {
     transfer: Transfer,
     part_bytes: usize,
     ring: usize,
-    nt: bool,
     next_share: AtomicUsize,
     /// For each slot, over all its parts so far.
     shares_done: [AtomicUsize; SLOTS],
@@ -97,7 +94,7 @@ impl Stream {
         let rings = self.device().rings();
         // A lone thread is no faster than the driver.
         let helpers = Helpers::hire(if self.device().is_gpu() {
-            transfer.bytes() / (tune("T_PER", 1024) << 10)
+            transfer.bytes() / BYTES_PER_HELPER
         } else {
             0
         })?;
@@ -115,7 +112,6 @@ impl Stream {
                 .next_power_of_two()
                 .clamp(SLOT_BYTES / 4, SLOT_BYTES),
             ring: ring.memory.start.as_ptr() as usize,
-            nt: tune("T_NT", 0) == 1,
             next_share: AtomicUsize::new(0),
             shares_done: Default::default(),
             parts_done: AtomicUsize::new(0),
@@ -158,8 +154,7 @@ static HELPERS_HIRED: AtomicUsize = AtomicUsize::new(0);
 impl Helpers {
     fn hire(wanted: usize) -> Result<Self> {
         /// With the caller, enough to fill a PCIe 5 link.
-        #[allow(non_snake_case)]
-        let MOST_FOR_ONE_COPY = tune("T_LANES", 11);
+        const MOST_FOR_ONE_COPY: usize = 11;
         // They wait for the GPU, and so must not be the threads that do arithmetic.
         static THREADS: OnceLock<Result<Arc<ThreadPool>>> = OnceLock::new();
         let start =
@@ -245,8 +240,14 @@ impl Job {
             let bound = |share: usize| {
                 (on_host.bytes() * share / SHARES).next_multiple_of(64).min(on_host.bytes())
             };
+            // Only the device will read an upload's slot.
+            let copy: CopyBytes = if self.direction == Direction::Upload {
+                copy_past_caches
+            } else {
+                std::ptr::copy_nonoverlapping
+            };
             // SAFETY: the caller's promise; the device is done with the slot, and shares are disjoint.
-            unsafe { on_host.run_on_host_between(bound(share)..bound(share + 1), self.nt) };
+            unsafe { on_host.run_on_host_between(bound(share)..bound(share + 1), copy) };
             if (self.shares_done[part % SLOTS].fetch_add(1, AcqRel) + 1).is_multiple_of(SHARES) {
                 // SAFETY: the caller's promise.
                 unsafe { self.pump(&mut self.driver.lock()) };
@@ -296,7 +297,9 @@ impl Job {
             }
             Queue::Held { scheduler, id } => {
                 // SAFETY: the caller's promise.
-                let copy = move || unsafe { part.run_on_host_between(0..part.bytes(), false) };
+                let copy = move || unsafe {
+                    part.run_on_host_between(0..part.bytes(), std::ptr::copy_nonoverlapping)
+                };
                 scheduler.push(*id, Task::Run(Box::new(copy)));
             }
             Queue::Immediate => unreachable!("an immediate stream stages nothing"),

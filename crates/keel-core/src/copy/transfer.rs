@@ -78,22 +78,14 @@ impl Transfer {
     ///
     /// # Safety
     /// As for [`Self::run_on_host`].
-    pub(super) unsafe fn run_on_host_between(&self, bytes: Range<usize>, nt: bool) {
+    pub(super) unsafe fn run_on_host_between(&self, bytes: Range<usize>, copy: CopyBytes) {
         for row in bytes.start / self.width..bytes.end.div_ceil(self.width) {
             let before = row * self.width;
-            if nt {
-                let r = bytes.start.saturating_sub(before)..self.width.min(bytes.end - before);
-                let (to, from) = self.row(row);
-                unsafe { copy_past_caches((from + r.start) as *const u8, (to + r.start) as *mut u8, r.len()) };
-                continue;
-            }
+            let (first, end) =
+                (bytes.start.saturating_sub(before), self.width.min(bytes.end - before));
+            let (to, from) = self.row(row);
             // SAFETY: the caller's promise.
-            unsafe {
-                self.copy_stretch(
-                    row,
-                    bytes.start.saturating_sub(before)..self.width.min(bytes.end - before),
-                )
-            };
+            unsafe { copy((from + first) as *const u8, (to + first) as *mut u8, end - first) };
         }
     }
 
@@ -145,12 +137,24 @@ impl Transfer {
     }
 }
 
+/// [`ptr::copy_nonoverlapping`], or something like it.
+pub(super) type CopyBytes = unsafe fn(*const u8, *mut u8, usize);
+
+#[cfg(not(target_arch = "x86_64"))]
+pub(super) use ptr::copy_nonoverlapping as copy_past_caches;
+
 /// Like `memcpy`, with stores that neither read the target first nor leave it in a cache.
 ///
 /// # Safety
 /// As for [`ptr::copy_nonoverlapping`].
-unsafe fn copy_past_caches(from: *const u8, to: *mut u8, bytes: usize) {
+#[cfg(target_arch = "x86_64")]
+pub(super) unsafe fn copy_past_caches(from: *const u8, to: *mut u8, bytes: usize) {
     use std::arch::x86_64::{_mm_loadu_si128, _mm_sfence, _mm_stream_si128};
+    // A fence for each short row would cost more than it saves.
+    if bytes < 4096 {
+        // SAFETY: the caller's promise.
+        return unsafe { ptr::copy_nonoverlapping(from, to, bytes) };
+    }
     let head = to.align_offset(64).min(bytes);
     let tail = head + (bytes - head) / 64 * 64;
     // SAFETY: the caller's promise. The stores are aligned, and fenced before anything reads them.

@@ -23,8 +23,16 @@ impl Graph {
         let gpu = device.require_gpu("a graph")?;
         let (_context, mut stream) = (gpu.enter()?, ptr::null_mut());
         // SAFETY: the output is valid.
-        unsafe { cu!(cuStreamCreate(&mut stream, sys::CUstream_flags::CU_STREAM_NON_BLOCKING as u32))? };
-        Ok(Self { device: device.clone(), gpu, capturing: Handle(stream), executable: None, scratch: Vec::new() })
+        unsafe {
+            cu!(cuStreamCreate(&mut stream, sys::CUstream_flags::CU_STREAM_NON_BLOCKING as u32))?
+        };
+        Ok(Self {
+            device: device.clone(),
+            gpu,
+            capturing: Handle(stream),
+            executable: None,
+            scratch: Vec::new(),
+        })
     }
 
     /// Replaces its work by what `queue_work` queues. If only arguments differ from before, the
@@ -33,7 +41,12 @@ impl Graph {
         let (_context, stream, mut graph) = (self.gpu.enter()?, self.capturing.0, ptr::null_mut());
         // The relaxed mode lets the work allocate, and leaves other threads alone.
         // SAFETY: the stream is ours.
-        unsafe { cu!(cuStreamBeginCapture_v2(stream, sys::CUstreamCaptureMode::CU_STREAM_CAPTURE_MODE_RELAXED))? };
+        unsafe {
+            cu!(cuStreamBeginCapture_v2(
+                stream,
+                sys::CUstreamCaptureMode::CU_STREAM_CAPTURE_MODE_RELAXED
+            ))?
+        };
         Nursery::open(&self.device, std::mem::take(&mut self.scratch));
         let queued = in_mode(Mode::Capture(stream), queue_work);
         self.scratch = Nursery::close();
@@ -64,7 +77,8 @@ impl Graph {
         let mut report = std::mem::MaybeUninit::uninit();
         // SAFETY: the caller's promise; the outputs are valid. Launches under way are not affected.
         unsafe {
-            let update = |old: Handle<_>| cu!(cuGraphExecUpdate_v2(old.0, graph, report.as_mut_ptr()));
+            let update =
+                |old: Handle<_>| cu!(cuGraphExecUpdate_v2(old.0, graph, report.as_mut_ptr()));
             if self.executable.map(update).is_none_or(|updated| updated.is_err()) {
                 self.discard();
                 let mut executable = ptr::null_mut();
@@ -91,6 +105,8 @@ impl Drop for Graph {
             // SAFETY: the stream is ours, and has no work.
             unsafe { sys::cuStreamDestroy_v2(self.capturing.0) };
         }
-        self.scratch.drain(..).for_each(|block| self.device.pool().free(block, self.device.fence()));
+        self.scratch
+            .drain(..)
+            .for_each(|block| self.device.pool().free(block, self.device.fence()));
     }
 }

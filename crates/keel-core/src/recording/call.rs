@@ -38,25 +38,47 @@ impl Operand {
             _ if view.is_empty() => (stream.device(), false),
             Place::Device(device) => (device, false),
             Place::Pinned(device) => (device, true),
-            Place::Host => return Err(unrecordable("a call that reads or writes ordinary host memory")),
+            Place::Host => {
+                return Err(unrecordable("a call that reads or writes ordinary host memory"));
+            }
         };
-        require!(device == stream.device(), "an operand is on {device}, but the call is recorded on {}", stream.device());
+        require!(
+            device == stream.device(),
+            "an operand is on {device}, but the call is recorded on {}",
+            stream.device()
+        );
         let (start, shape, stride) = (view.as_ptr().addr(), view.shape(), view.stride());
-        Ok(Self { start, shape, stride, element_bytes: size_of::<T>(), device: device.clone(), is_pinned, buffer: None }.moved_to(start))
+        Ok(Self {
+            start,
+            shape,
+            stride,
+            element_bytes: size_of::<T>(),
+            device: device.clone(),
+            is_pinned,
+            buffer: None,
+        }
+        .moved_to(start))
     }
 
     /// Bytes from its first element to the end of its last.
     fn span(&self) -> usize {
         let (rows, cols) = self.shape;
-        if rows == 0 || cols == 0 { 0 } else { ((rows - 1) * self.stride + cols) * self.element_bytes }
+        if rows == 0 || cols == 0 {
+            0
+        } else {
+            ((rows - 1) * self.stride + cols) * self.element_bytes
+        }
     }
 
     /// Whether every byte of `other`, which overlaps this, is one of its bytes.
     pub(super) fn holds(&self, other: &Self) -> bool {
         let (ours, theirs) = (self.bytes(), other.bytes());
         let Some(offset) = other.start.checked_sub(self.start) else { return false };
-        let in_a_row = |row: usize| (offset + row * theirs.stride()) % ours.stride() + theirs.shape().1 <= ours.shape().1;
-        offset + other.span() <= self.span() && (ours.is_contiguous() || (ours.stride() > 0 && (0..theirs.shape().0).all(in_a_row)))
+        let in_a_row = |row: usize| {
+            (offset + row * theirs.stride()) % ours.stride() + theirs.shape().1 <= ours.shape().1
+        };
+        offset + other.span() <= self.span()
+            && (ours.is_contiguous() || (ours.stride() > 0 && (0..theirs.shape().0).all(in_a_row)))
     }
 
     pub(super) fn bytes(&self) -> View<'_, u8> {
@@ -118,7 +140,13 @@ impl Call {
     pub fn view<T: Pod>(&self, index: usize) -> View<'_, T> {
         let operand = &self.operands[index];
         assert_eq!(operand.element_bytes, size_of::<T>());
-        View::new_unchecked(operand.start as *mut T, operand.shape.0, operand.shape.1, operand.stride, operand.place())
+        View::new_unchecked(
+            operand.start as *mut T,
+            operand.shape.0,
+            operand.shape.1,
+            operand.stride,
+            operand.place(),
+        )
     }
 
     /// The operands from `first` on.

@@ -91,7 +91,9 @@ impl Stream {
     pub fn record_call(&self, call: Result<Call>) -> Result<()> {
         let call = call?;
         check_without_running(|| call.replay(self))?;
-        TAPE.with_borrow_mut(|tape| tape.as_mut().expect("the thread is recording").push(self.device(), call))
+        TAPE.with_borrow_mut(|tape| {
+            tape.as_mut().expect("the thread is recording").push(self.device(), call)
+        })
     }
 }
 
@@ -107,7 +109,9 @@ pub(crate) fn unrecordable(what: &str) -> Error {
 }
 
 pub(crate) fn unrecordable_work(name: &str) -> Error {
-    unrecordable(&format!("this call ({name}) returns data to the host or is no matrix call, and so"))
+    unrecordable(&format!(
+        "this call ({name}) returns data to the host or is no matrix call, and so"
+    ))
 }
 
 /// Runs `work` in another mode.
@@ -140,7 +144,9 @@ impl Nursery {
         if matches!(mode(), Mode::Run | Mode::Check) {
             return None;
         }
-        NURSERY.with_borrow_mut(|nursery| nursery.as_mut().filter(|it| it.device == *device).map(visit))
+        NURSERY.with_borrow_mut(|nursery| {
+            nursery.as_mut().filter(|it| it.device == *device).map(visit)
+        })
     }
 
     /// A graph's work runs in order, so its scratch memory can serve again.

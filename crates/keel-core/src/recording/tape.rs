@@ -28,7 +28,13 @@ struct Declared {
 
 impl Tape {
     pub(super) fn new(device: &Device) -> Self {
-        Self { device: device.clone(), calls: Vec::new(), scalars: Vec::new(), temporaries: Vec::new(), checked_at: None }
+        Self {
+            device: device.clone(),
+            calls: Vec::new(),
+            scalars: Vec::new(),
+            temporaries: Vec::new(),
+            checked_at: None,
+        }
     }
 
     /// The calls, once it is certain that they can run on `stream` and that their buffers live.
@@ -36,13 +42,29 @@ impl Tape {
         if mode() == Mode::Record {
             return Err(unrecordable("running a program"));
         }
-        let (device, frees) = (&self.device, [self.device.pool().frees(), self.device.pinned_pool().frees()]);
-        require!(stream.device() == device, "the program was recorded on {device}, not on {}", stream.device());
+        let (device, frees) =
+            (&self.device, [self.device.pool().frees(), self.device.pinned_pool().frees()]);
+        require!(
+            stream.device() == device,
+            "the program was recorded on {device}, not on {}",
+            stream.device()
+        );
         if self.checked_at != Some(frees) {
-            let is_alive = |operand: &Operand| operand.buffer.is_none() || operand.find_buffer() == operand.buffer;
+            let is_alive = |operand: &Operand| {
+                operand.buffer.is_none() || operand.find_buffer() == operand.buffer
+            };
             for (number, call) in self.calls.iter().enumerate() {
-                let dead = call.operands.iter().find(|operand| !is_alive(operand)).map(|operand| operand.start);
-                require!(dead.is_none(), "the buffer at {:#x}, which call {} of the program uses, was freed or resized; rebind it or record again", dead.unwrap_or(0), number + 1);
+                let dead = call
+                    .operands
+                    .iter()
+                    .find(|operand| !is_alive(operand))
+                    .map(|operand| operand.start);
+                require!(
+                    dead.is_none(),
+                    "the buffer at {:#x}, which call {} of the program uses, was freed or resized; rebind it or record again",
+                    dead.unwrap_or(0),
+                    number + 1
+                );
             }
             self.checked_at = Some(frees);
         }
@@ -56,9 +78,16 @@ impl Tape {
 
     /// Gives a scalar a new value, and returns whether that is a change.
     pub fn set_scalar(&mut self, Scalar(index): Scalar, value: f64) -> Result<bool> {
-        require!(index < self.scalars.len(), "there is no scalar {index} among the program's {}", self.scalars.len());
+        require!(
+            index < self.scalars.len(),
+            "there is no scalar {index} among the program's {}",
+            self.scalars.len()
+        );
         let scalar = &mut self.scalars[index];
-        scalar.uses.iter().for_each(|&(call, place, sign)| self.calls[call].scalars[place] = sign * value);
+        scalar
+            .uses
+            .iter()
+            .for_each(|&(call, place, sign)| self.calls[call].scalars[place] = sign * value);
         Ok(std::mem::replace(&mut scalar.value, value).to_bits() != value.to_bits())
     }
 
@@ -70,34 +99,58 @@ impl Tape {
         let old = new.moved_to(old.addr());
         let mut moved = Vec::new();
         for (number, call) in self.calls.iter().enumerate() {
-            for (place, operand) in call.operands.iter().enumerate().filter(|(_, it)| it.bytes().overlaps(&old.bytes())) {
-                require!(old.holds(operand), "an operand of call {} is only partly in the memory to be rebound; is the shape or stride another?", number + 1);
-                moved.push((number, place, operand.moved_to(operand.start - old.start + new.start)));
+            for (place, operand) in
+                call.operands.iter().enumerate().filter(|(_, it)| it.bytes().overlaps(&old.bytes()))
+            {
+                require!(
+                    old.holds(operand),
+                    "an operand of call {} is only partly in the memory to be rebound; is the shape or stride another?",
+                    number + 1
+                );
+                moved.push((
+                    number,
+                    place,
+                    operand.moved_to(operand.start - old.start + new.start),
+                ));
             }
         }
         require!(!moved.is_empty(), "no operand of the program is at {:#x}", old.start);
         let mut exchange = |calls: &mut [Call]| {
-            moved.iter_mut().for_each(|(call, place, other)| std::mem::swap(&mut calls[*call].operands[*place], other));
+            moved.iter_mut().for_each(|(call, place, other)| {
+                std::mem::swap(&mut calls[*call].operands[*place], other)
+            });
         };
         exchange(&mut self.calls);
         self.checked_at = None;
-        let still_valid = check_without_running(|| self.calls.iter().try_for_each(|call| call.replay(&stream)));
+        let still_valid =
+            check_without_running(|| self.calls.iter().try_for_each(|call| call.replay(&stream)));
         still_valid.inspect_err(|_| exchange(&mut self.calls))
     }
 
     pub(super) fn declare(&mut self, value: f64) -> Result<Scalar> {
         let size = (value as f32).abs();
-        require!(size.is_normal() && size != 1.0, "{value} cannot stand for a scalar, as calls use such values of their own; record with another, and set it afterwards");
-        require!(!self.scalars.iter().any(|other| (other.value as f32).abs() == size), "two scalars cannot both be recorded as {value}");
+        require!(
+            size.is_normal() && size != 1.0,
+            "{value} cannot stand for a scalar, as calls use such values of their own; record with another, and set it afterwards"
+        );
+        require!(
+            !self.scalars.iter().any(|other| (other.value as f32).abs() == size),
+            "two scalars cannot both be recorded as {value}"
+        );
         self.scalars.push(Declared { value, uses: Vec::new() });
         Ok(Scalar(self.scalars.len() - 1))
     }
 
     pub(super) fn push(&mut self, device: &Device, call: Call) -> Result<()> {
-        require!(*device == self.device, "the recording is on {}, but the call is on {device}", self.device);
+        require!(
+            *device == self.device,
+            "the recording is on {}, but the call is on {device}",
+            self.device
+        );
         for (place, given) in call.scalars.iter().enumerate() {
             // A caller's float has passed through a double on its way here.
-            let matches = |value: f64| [value, f64::from(value as f32)].map(f64::abs).contains(&given.abs());
+            let matches =
+                |value: f64| [value, f64::from(value as f32)].map(f64::abs).contains(&given.abs());
             if let Some(scalar) = self.scalars.iter_mut().find(|scalar| matches(scalar.value)) {
                 scalar.uses.push((self.calls.len(), place, (given * scalar.value).signum()));
             }
@@ -107,14 +160,21 @@ impl Tape {
     }
 
     pub(super) fn check_scalars_are_used(&self) -> Result<()> {
-        let unused = self.scalars.iter().find(|scalar| scalar.uses.is_empty()).map(|scalar| scalar.value);
-        require!(unused.is_none(), "no recorded call has the scalar {}; declare the very value that the calls receive", unused.unwrap_or_default());
+        let unused =
+            self.scalars.iter().find(|scalar| scalar.uses.is_empty()).map(|scalar| scalar.value);
+        require!(
+            unused.is_none(),
+            "no recorded call has the scalar {}; declare the very value that the calls receive",
+            unused.unwrap_or_default()
+        );
         Ok(())
     }
 }
 
 impl Drop for Tape {
     fn drop(&mut self) {
-        self.temporaries.drain(..).for_each(|block| self.device.pool().free(block, self.device.fence()));
+        self.temporaries
+            .drain(..)
+            .for_each(|block| self.device.pool().free(block, self.device.fence()));
     }
 }

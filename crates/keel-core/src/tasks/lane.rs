@@ -210,13 +210,17 @@ impl Lane {
         let complete = self.in_flight.front().map(|(_, queued)| queued.end.is_complete());
         let Some(complete @ (Ok(true) | Err(_))) = complete else { return false };
         let (job, Queued { start, end }) = self.in_flight.pop_front().expect("it was just seen");
-        let times = |((submitted, (ready, start)), (anchor, at)): (
-            (Instant, (Instant, Event)),
-            &(Event, Instant),
-        )| {
-            let started = ready.max(*at + start.elapsed_since(anchor)?);
-            Ok(TaskTimes { submitted, ready, started, ended: started + end.elapsed_since(&start)? })
-        };
+        let times =
+            |((submitted, (ready, start)), anchor): ((_, (Instant, Event)), &(Event, _))| {
+                let (anchor, at) = anchor;
+                let started = ready.max(*at + start.elapsed_since(anchor)?);
+                Ok(TaskTimes {
+                    submitted,
+                    ready,
+                    started,
+                    ended: started + end.elapsed_since(&start)?,
+                })
+            };
         let timed = job.submitted_at.zip(start).zip(self.anchor.as_ref());
         job.end(complete.and_then(|_| timed.map(times).transpose()));
         true

@@ -127,9 +127,16 @@ pub fn gather<T: Real>(
     let target = target.view();
     if stream.is_recording() {
         let Indices { select, values, outside } = indices;
-        let operands = [Operand::of(stream, target), Operand::of(stream, values), Operand::of(stream, source)];
+        let operands =
+            [Operand::of(stream, target), Operand::of(stream, values), Operand::of(stream, source)];
         return stream.record_call(update.recorded(operands, move |stream, call, update| {
-            gather::<T>(stream, call.target(), call.view(2), Indices { select, values: call.view(1), outside }, update)
+            gather::<T>(
+                stream,
+                call.target(),
+                call.view(2),
+                Indices { select, values: call.view(1), outside },
+                update,
+            )
         }));
     }
     let route = match indices.select {
@@ -163,9 +170,17 @@ pub fn scatter<T: Real>(
     let (target, select) = (target.view(), indices.select);
     if stream.is_recording() {
         let Indices { values, outside, .. } = indices;
-        let operands = [Operand::of(stream, target), Operand::of(stream, values)].into_iter().chain(source.map(|source| Operand::of(stream, source)));
+        let operands = [Operand::of(stream, target), Operand::of(stream, values)]
+            .into_iter()
+            .chain(source.map(|source| Operand::of(stream, source)));
         return stream.record_call(update.recorded(operands, move |stream, call, update| {
-            scatter::<T>(stream, call.target(), call.views(2).pop(), Indices { select, values: call.view(1), outside }, update)
+            scatter::<T>(
+                stream,
+                call.target(),
+                call.views(2).pop(),
+                Indices { select, values: call.view(1), outside },
+                update,
+            )
         }));
     }
     let (route, per_cell) = match select {
@@ -249,7 +264,9 @@ impl Update {
         replay: impl Fn(&Stream, &Call, Self) -> Result<()> + Send + Sync + 'static,
     ) -> Result<Call> {
         let factor = if let Self::Add(factor) = self { Some(factor) } else { None };
-        Call::new(operands, factor.as_slice(), move |stream, call| replay(stream, call, call.scalars.first().copied().map_or(self, Self::Add)))
+        Call::new(operands, factor.as_slice(), move |stream, call| {
+            replay(stream, call, call.scalars.first().copied().map_or(self, Self::Add))
+        })
     }
 }
 

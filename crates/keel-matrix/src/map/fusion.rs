@@ -114,7 +114,8 @@ impl Fusion {
     /// Takes the latest result from registers, and drops stores that nothing would see. Also
     /// returns the matrices to fetch ahead: those that are read before any step writes them.
     fn steps_for_gpu(&self) -> ([Step; MAX_STEPS], Vec<Rows>) {
-        let (mut steps, mut staged, mut written) = ([Step::default(); MAX_STEPS], Vec::new(), Vec::new());
+        let (mut steps, mut staged, mut written) =
+            ([Step::default(); MAX_STEPS], Vec::new(), Vec::new());
         for (step, (function, job)) in steps.iter_mut().zip(&self.steps) {
             let inputs = std::array::from_fn(|nth| {
                 let super::Source { rows, step } = job.inputs[nth];
@@ -122,7 +123,11 @@ impl Fusion {
                     (0, _) => ZERO,
                     (start, _) if written.last() == Some(&start) => PREVIOUS,
                     (_, 0) => COLUMN,
-                    (start, _) if written.contains(&start) || (rows.stride == 0 && job.rows > 1) => MEMORY,
+                    (start, _)
+                        if written.contains(&start) || (rows.stride == 0 && job.rows > 1) =>
+                    {
+                        MEMORY
+                    }
                     _ => match staged.iter().position(|other| *other == rows) {
                         Some(slot) => STAGED + slot,
                         None if staged.len() == MAX_STAGED => MEMORY,
@@ -140,8 +145,13 @@ impl Fusion {
         }
         for nth in 0..self.calls() {
             let start = steps[nth].target.start;
-            let loads = |step: &Step| step.inputs.iter().any(|input| input.rows.start == start && input.origin != PREVIOUS);
-            let next_use = steps[nth + 1..].iter().find(|step| loads(step) || step.target.start == start);
+            let loads = |step: &Step| {
+                step.inputs
+                    .iter()
+                    .any(|input| input.rows.start == start && input.origin != PREVIOUS)
+            };
+            let next_use =
+                steps[nth + 1..].iter().find(|step| loads(step) || step.target.start == start);
             if next_use.is_some_and(|step| !loads(step)) {
                 steps[nth].target = Rows::default();
             }
@@ -157,16 +167,26 @@ fn fusable<T: Real>(stream: &Stream, calls: &[Call]) -> Result<Vec<(Function, Jo
         let Some(&Note(kind, function)) = call.note() else { break };
         let respects = |writer: &Call, other: &Call| {
             let target = writer.view::<T>(0);
-            other.views(0).into_iter().all(|view: View<'_, T>| Rows::same_or_apart(stream, view, target).is_ok())
+            other
+                .views(0)
+                .into_iter()
+                .all(|view: View<'_, T>| Rows::same_or_apart(stream, view, target).is_ok())
         };
-        let joins = |earlier: &Call| earlier.view::<T>(0).shape() == call.view::<T>(0).shape() && respects(earlier, call) && respects(call, earlier);
+        let joins = |earlier: &Call| {
+            earlier.view::<T>(0).shape() == call.view::<T>(0).shape()
+                && respects(earlier, call)
+                && respects(call, earlier)
+        };
         if kind != T::KIND || call.view::<T>(0).is_empty() || !calls[..nth].iter().all(joins) {
             break;
         }
-        let mut job = Job::new::<T>(stream, call.view(0), function, &recorded_inputs(call), &call.scalars)?;
+        let mut job =
+            Job::new::<T>(stream, call.view(0), function, &recorded_inputs(call), &call.scalars)?;
         let function = job.simplify(function);
         // Powers are long code, and slow enough to gain nothing.
-        if function.inputs() > MAX_INPUTS || matches!(function, Function::Pow | Function::PowAbs | Function::NormGradient) {
+        if function.inputs() > MAX_INPUTS
+            || matches!(function, Function::Pow | Function::PowAbs | Function::NormGradient)
+        {
             break;
         }
         steps.push((function, job));

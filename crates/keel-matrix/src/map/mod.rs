@@ -99,32 +99,39 @@ fn run(stream: &Stream, kind: Kind, function: Function, mut job: Job) -> Result<
 
 impl Job {
     #[inline(always)]
-    fn new<T: Real>(stream: &Stream, target: View<'_, T>, function: Function, inputs: &[Input<'_, T>], scalars: &[f64]) -> Result<Self> {
-    let (wanted, given) = ((function.inputs(), function.scalars()), (inputs.len(), scalars.len()));
-    crate::operand::check_counts(&function, wanted, given)?;
-    let (rows, cols) = target.shape();
-    let mut job = Self {
-        target: Rows::of(stream, target, "the target")?,
-        inputs: Default::default(),
-        rows,
-        cols,
-        scalars: [0, 1].map(|nth| scalars.get(nth).map_or(0.0, |x| T::narrow(*x).widen())),
-    };
-    for (source, input) in job.inputs.iter_mut().zip(inputs) {
-        let view = input.or_target(target);
-        let (height, width) = view.shape();
-        require!(
-            (height == rows || height == 1) && (width == cols || width == 1),
-            "an input of {} does not fit a target of {}",
-            Shape(view.shape()),
-            Shape(target.shape())
-        );
-        let Rows { start, stride } = Rows::same_or_apart(stream, view, target)?;
-        let stride = if height == 1 { 0 } else { stride };
-        *source = Source { rows: Rows { start, stride }, step: usize::from(width != 1) };
+    fn new<T: Real>(
+        stream: &Stream,
+        target: View<'_, T>,
+        function: Function,
+        inputs: &[Input<'_, T>],
+        scalars: &[f64],
+    ) -> Result<Self> {
+        let (wanted, given) =
+            ((function.inputs(), function.scalars()), (inputs.len(), scalars.len()));
+        crate::operand::check_counts(&function, wanted, given)?;
+        let (rows, cols) = target.shape();
+        let mut job = Self {
+            target: Rows::of(stream, target, "the target")?,
+            inputs: Default::default(),
+            rows,
+            cols,
+            scalars: [0, 1].map(|nth| scalars.get(nth).map_or(0.0, |x| T::narrow(*x).widen())),
+        };
+        for (source, input) in job.inputs.iter_mut().zip(inputs) {
+            let view = input.or_target(target);
+            let (height, width) = view.shape();
+            require!(
+                (height == rows || height == 1) && (width == cols || width == 1),
+                "an input of {} does not fit a target of {}",
+                Shape(view.shape()),
+                Shape(target.shape())
+            );
+            let Rows { start, stride } = Rows::same_or_apart(stream, view, target)?;
+            let stride = if height == 1 { 0 } else { stride };
+            *source = Source { rows: Rows { start, stride }, step: usize::from(width != 1) };
+        }
+        Ok(job)
     }
-Ok(job)
-}
 
     /// Drops an input that must not be read, and turns the common powers into cheap functions.
     fn simplify(&mut self, function: Function) -> Function {

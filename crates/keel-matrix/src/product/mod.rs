@@ -135,8 +135,13 @@ impl<'a, T: Real> Factor<'a, T> {
 
 impl Job {
     fn run_on_gpu(self, stream: &Stream, kind: Kind, precision: Precision) -> Result<()> {
-        static ONLY_SGEMM: LazyLock<bool> = LazyLock::new(|| std::env::var_os("KEEL_SGEMM").is_some_and(|value| !value.is_empty() && value != "0"));
-        if (kind, precision) == (Kind::F32, Precision::Full) && !*ONLY_SGEMM && let Some(method) = split::Method::best(stream, &self) {
+        static ONLY_SGEMM: LazyLock<bool> = LazyLock::new(|| {
+            std::env::var_os("KEEL_SGEMM").is_some_and(|value| !value.is_empty() && value != "0")
+        });
+        if (kind, precision) == (Kind::F32, Precision::Full)
+            && !*ONLY_SGEMM
+            && let Some(method) = split::Method::best(stream, &self)
+        {
             return method.run(stream, &self);
         }
         let single =

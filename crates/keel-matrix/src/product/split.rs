@@ -61,38 +61,60 @@ pub(super) enum Method {
 impl Method {
     /// The fastest, if it beats SGEMM at its best. This never depends on data or free memory.
     pub(super) fn best(stream: &Stream, job: &Job) -> Option<Self> {
-        let is_hopper = stream.device().gpu_info().is_some_and(|gpu| gpu.compute_capability == (9, 0));
-        if !is_hopper || job.inner < LEAST_DEPTH || job.rows.min(job.cols) < SIDE || KERNELS.is_absent() {
+        let is_hopper =
+            stream.device().gpu_info().is_some_and(|gpu| gpu.compute_capability == (9, 0));
+        if !is_hopper
+            || job.inner < LEAST_DEPTH
+            || job.rows.min(job.cols) < SIDE
+            || KERNELS.is_absent()
+        {
             return None;
         }
         let processors = multiprocessors(stream);
-        let sgemm = 6.0 + job.rows as f64 * job.cols as f64 * job.inner as f64 / (0.2e6 * processors as f64);
+        let sgemm = 6.0
+            + job.rows as f64 * job.cols as f64 * job.inner as f64 / (0.2e6 * processors as f64);
         let methods = [Self::Prepared, Self::Direct(1), Self::Direct(2), Self::Direct(4)];
-        if let Ok(n) = std::env::var("T_SPLIT") { let m = methods[n.parse::<usize>().unwrap()]; return m.microseconds(job, processors).map(|_| m); }
-        let timed = methods.into_iter().filter_map(|method| Some((method, method.microseconds(job, processors)?)));
-        timed.min_by(|a, b| a.1.total_cmp(&b.1)).filter(|(_, time)| *time < sgemm).map(|(method, _)| method)
+        if let Ok(n) = std::env::var("T_SPLIT") {
+            let m = methods[n.parse::<usize>().unwrap()];
+            return m.microseconds(job, processors).map(|_| m);
+        }
+        let timed = methods
+            .into_iter()
+            .filter_map(|method| Some((method, method.microseconds(job, processors)?)));
+        timed
+            .min_by(|a, b| a.1.total_cmp(&b.1))
+            .filter(|(_, time)| *time < sgemm)
+            .map(|(method, _)| method)
     }
 
     /// An estimate, fitted on an H200, if the method can do the job.
     fn microseconds(self, job: &Job, processors: usize) -> Option<f64> {
         let Self::Direct(parts) = self else {
             let [rows, cols, depth] = panel_size(job);
-            let panels = job.rows.div_ceil(rows) * job.cols.div_ceil(cols) * job.inner.div_ceil(depth);
+            let panels =
+                job.rows.div_ceil(rows) * job.cols.div_ceil(cols) * job.inner.div_ceil(depth);
             let [rows, cols] = padded([rows, cols]);
             let rounds = (rows / TILE * (cols / TILE)).div_ceil(processors) as f64;
             let preparing = ((rows + cols) * depth) as f64 * 4.5e-6;
-            return Some(panels as f64 * (13.0 + preparing + rounds * (7.5 + 1.05 * depth.div_ceil(DEPTH) as f64)));
+            return Some(
+                panels as f64
+                    * (13.0 + preparing + rounds * (7.5 + 1.05 * depth.div_ceil(DEPTH) as f64)),
+            );
         };
-        let is_aligned = job.operands[..2].iter().all(|rows| rows.start.is_multiple_of(16) && rows.stride.is_multiple_of(4));
+        let is_aligned = job.operands[..2]
+            .iter()
+            .all(|rows| rows.start.is_multiple_of(16) && rows.stride.is_multiple_of(4));
         let blocks = job.rows.div_ceil(SIDE) * job.cols.div_ceil(SIDE) * parts;
-        let fits = job.rows.max(job.cols) < 1 << 20 && job.inner <= PANEL_DEPTH && blocks >= 16 * parts;
+        let fits =
+            job.rows.max(job.cols) < 1 << 20 && job.inner <= PANEL_DEPTH && blocks >= 16 * parts;
         let each = 1.0 + 0.5 * job.inner.div_ceil(parts * STEP) as f64;
         (is_aligned && fits).then(|| 3.0 + blocks.div_ceil(processors).max(2) as f64 * each)
     }
 
     pub(super) fn run(self, stream: &Stream, job: &Job) -> Result<()> {
         let Self::Direct(parts) = self else { return run_prepared(stream, job) };
-        let kernel = ["multiply_directly_1", "multiply_directly_2", "multiply_directly_4"][parts / 2];
+        let kernel =
+            ["multiply_directly_1", "multiply_directly_2", "multiply_directly_4"][parts / 2];
         let blocks = [job.rows.div_ceil(SIDE) * parts, job.cols.div_ceil(SIDE)];
         let grid = Grid { blocks, threads: [128, 1], shared_bytes: DIRECT_SHARED_BYTES };
         let whole = Panel::new(job, [0; 3], [job.rows, job.cols, job.inner]);
@@ -107,11 +129,16 @@ fn run_prepared(stream: &Stream, job: &Job) -> Result<()> {
     // Each factor's blocks, surveys and notes, and then the marks of unsound rows.
     let per_line = [depth.next_multiple_of(DEPTH) * 4, depth.div_ceil(SURVEY_DEPTH) * 8, 4];
     let factor_bytes = (lines[0] + lines[1]) * per_line.iter().sum::<usize>();
-    let (_workspace, room) = scratch::<u8>(stream, 1, factor_bytes + lines[0] * lines[1] / (16 * TILE))?;
+    let (_workspace, room) =
+        scratch::<u8>(stream, 1, factor_bytes + lines[0] * lines[1] / (16 * TILE))?;
     for top in (0..job.rows).step_by(rows) {
         for left in (0..job.cols).step_by(cols) {
             for done in (0..job.inner).step_by(depth) {
-                let size = [rows.min(job.rows - top), cols.min(job.cols - left), depth.min(job.inner - done)];
+                let size = [
+                    rows.min(job.rows - top),
+                    cols.min(job.cols - left),
+                    depth.min(job.inner - done),
+                ];
                 let (mut panel, mut next) = (Panel::new(job, [top, left, done], size), room.start);
                 for (factor, lines) in panel.factors.iter_mut().zip(lines) {
                     [factor.blocks, factor.surveys, factor.notes] = per_line.map(|bytes| {
@@ -146,9 +173,11 @@ impl Panel {
     fn new(job: &Job, first: [usize; 3], size: [usize; 3]) -> Self {
         let factors = [0, 1].map(|nth| {
             let Rows { start, stride } = job.operands[nth];
-            let (line_stride, depth_stride) = if job.transposed[nth] == (nth == 1) { (stride, 1) } else { (1, stride) };
+            let (line_stride, depth_stride) =
+                if job.transposed[nth] == (nth == 1) { (stride, 1) } else { (1, stride) };
             Factor {
-                start: start + size_of::<f32>() * (first[nth] * line_stride + first[2] * depth_stride),
+                start: start
+                    + size_of::<f32>() * (first[nth] * line_stride + first[2] * depth_stride),
                 line_stride,
                 depth_stride,
                 lines: size[nth] as i32,
@@ -174,12 +203,20 @@ impl Panel {
             blocks: [(rows + cols) / lines, (self.depth as usize).div_ceil(depth)],
             ..Grid::of_blocks(0)
         };
-        let clusters = Grid { blocks: [tiles.min(processors / 2 * 2), 1], threads: [384, 1], shared_bytes: SHARED_BYTES };
+        let clusters = Grid {
+            blocks: [tiles.min(processors / 2 * 2), 1],
+            threads: [384, 1],
+            shared_bytes: SHARED_BYTES,
+        };
         let launches = [
             ("multiply.survey", "survey", over_factors(32, SURVEY_DEPTH)),
             ("multiply.split", "split", over_factors(64, DEPTH)),
             ("multiply", "multiply_halves", clusters),
-            ("multiply.plainly", "multiply_plainly", Grid::of_blocks((2 * tiles).min(4 * processors))),
+            (
+                "multiply.plainly",
+                "multiply_plainly",
+                Grid::of_blocks((2 * tiles).min(4 * processors)),
+            ),
         ];
         launches.into_iter().try_for_each(|(name, kernel, grid)| {
             // SAFETY: the operands were checked, and the workspace has room for the largest panel.

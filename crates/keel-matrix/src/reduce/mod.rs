@@ -76,9 +76,13 @@ pub fn reduce<T: Real>(
 ) -> Result<()> {
     let target = target.view();
     if stream.is_recording() {
-        return stream.record_call(Call::new(recorded(stream, target, inputs), &blend.scalars(), move |stream, call| {
-            reduce::<T>(stream, call.target(), reduction, &call.views(1), Blend::of(call))
-        }));
+        return stream.record_call(Call::new(
+            recorded(stream, target, inputs),
+            &blend.scalars(),
+            move |stream, call| {
+                reduce::<T>(stream, call.target(), reduction, &call.views(1), Blend::of(call))
+            },
+        ));
     }
     let mut job = Job::new(stream, reduction, inputs)?;
     let axis = match target.shape() {
@@ -120,7 +124,9 @@ pub fn find_row_peaks<T: Real>(
 ) -> Result<()> {
     if stream.is_recording() {
         let operands = [Operand::of(stream, target.view()), Operand::of(stream, input)];
-        return stream.record_call(Call::new(operands, &[], |stream, call| find_row_peaks::<T>(stream, call.target(), call.view(1))));
+        return stream.record_call(Call::new(operands, &[], |stream, call| {
+            find_row_peaks::<T>(stream, call.target(), call.view(1))
+        }));
     }
     let (target, job) = (target.view(), Job::new(stream, Reduction::Max, &[input])?);
     require!(

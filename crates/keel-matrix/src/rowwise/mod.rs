@@ -55,9 +55,19 @@ pub fn map_rows<T: Real>(
     crate::operand::check_counts(&function, wanted, given)?;
     let target = target.view();
     if stream.is_recording() {
-        return stream.record_call(Call::new(recorded(stream, target, inputs), scalars, move |stream, call| {
-            map_rows::<T>(stream, call.target(), function, &recorded_inputs(call), &call.scalars)
-        }));
+        return stream.record_call(Call::new(
+            recorded(stream, target, inputs),
+            scalars,
+            move |stream, call| {
+                map_rows::<T>(
+                    stream,
+                    call.target(),
+                    function,
+                    &recorded_inputs(call),
+                    &call.scalars,
+                )
+            },
+        ));
     }
     let mut sources = [Rows::default(); 2];
     for (source, input) in sources.iter_mut().zip(inputs) {

@@ -30,9 +30,16 @@ fn record(stream: &Stream, calls: impl FnOnce() -> Result<()>) -> Program {
 
 /// Makes seeded calls on views of `arena` that are equal, apart or partly overlapping, and returns
 /// which of them were accepted.
-fn random_calls<T: Real>(stream: &Stream, arena: &mut Buffer<T>, (rows, cols): Shape, seed: u64, rate: f64) -> Vec<bool> {
+fn random_calls<T: Real>(
+    stream: &Stream,
+    arena: &mut Buffer<T>,
+    (rows, cols): Shape,
+    seed: u64,
+    rate: f64,
+) -> Vec<bool> {
     let mut random = fastrand::Rng::with_seed(seed);
-    let (start, place) = (arena.view_mut().view().as_ptr().cast_mut(), Place::Device(stream.device()));
+    let (start, place) =
+        (arena.view_mut().view().as_ptr().cast_mut(), Place::Device(stream.device()));
     let stride = cols + random.usize(..3);
     let size = rows * stride;
     let mut starts = vec![0, size + 1, 2 * size + 4, 3 * size + 8];
@@ -40,20 +47,37 @@ fn random_calls<T: Real>(stream: &Stream, arena: &mut Buffer<T>, (rows, cols): S
     let one_call = |_| {
         // SAFETY: the arena has room for any of these, and every call refuses a harmful overlap.
         let view = |random: &mut fastrand::Rng, (rows, cols)| unsafe {
-            View::from_raw(start.add(starts[random.usize(..starts.len())]), rows, cols, stride, place).unwrap()
+            View::from_raw(
+                start.add(starts[random.usize(..starts.len())]),
+                rows,
+                cols,
+                stride,
+                place,
+            )
+            .unwrap()
         };
         let target = view(&mut random, (rows, cols)).as_ptr().cast_mut();
         // SAFETY: as above.
         let target = unsafe { ViewMut::from_raw(target, rows, cols, stride, place) }.unwrap();
-        let (whole, scalars) = (view(&mut random, (rows, cols)), [0; 2].map(|_| [0.0, 1.0, 2.0, -0.5, rate, -rate][random.usize(..6)]));
+        let (whole, scalars) = (
+            view(&mut random, (rows, cols)),
+            [0; 2].map(|_| [0.0, 1.0, 2.0, -0.5, rate, -rate][random.usize(..6)]),
+        );
         match random.u8(..24) {
             0 => stream.fill(target, T::narrow(0.25)),
             1 => stream.copy(target, whole),
             2 => map_rows(stream, target, RowFunction::Softmax, &[whole.into()], &[]),
-            3 => reduce(stream, target.columns(0..cols.min(1)).unwrap(), Reduction::Sum, &[whole], Blend::new(scalars[0], scalars[1])),
+            3 => reduce(
+                stream,
+                target.columns(0..cols.min(1)).unwrap(),
+                Reduction::Sum,
+                &[whole],
+                Blend::new(scalars[0], scalars[1]),
+            ),
             _ => {
                 let function = *random.choice(Function::ALL).unwrap();
-                let shapes = [(1, cols), (rows, 1), (1, 1)].map(|(height, width)| (height.min(rows), width.min(cols)));
+                let shapes = [(1, cols), (rows, 1), (1, 1)]
+                    .map(|(height, width)| (height.min(rows), width.min(cols)));
                 let input = |_| match random.usize(..16) {
                     nth @ 0..3 => view(&mut random, shapes[nth]).into(),
                     3..9 => Input::Target,
@@ -76,12 +100,16 @@ fn bits<T: Real>(stream: &Stream, buffer: &Buffer<T>) -> Vec<Option<u64>> {
 
 fn programs_give_the_bits_of_single_calls<T: Real>(case: &mut Case) {
     let (shape, seed, stream) = (case.shape, case.random.u64(..), &case.stream);
-    let values = (0..4 * shape.0 * (shape.1 + 2) + shape.1 + 16).map(|_| T::narrow(2.5 * case.random.f64() - 0.5));
+    let values = (0..4 * shape.0 * (shape.1 + 2) + shape.1 + 16)
+        .map(|_| T::narrow(2.5 * case.random.f64() - 0.5));
     let values: Vec<T> = values.collect();
-    let [mut plain, mut first, mut second] = [0; 3].map(|_| Buffer::from_slice(stream, &values).unwrap());
+    let [mut plain, mut first, mut second] =
+        [0; 3].map(|_| Buffer::from_slice(stream, &values).unwrap());
     let mut recording = Recording::begin(stream.device()).unwrap();
     let rate = recording.scalar(RATE).unwrap();
-    let scale = |arena: &mut Buffer<T>, rate| map(stream, arena.view_mut(), Function::Shift, &[Input::Target], &[rate]).unwrap();
+    let scale = |arena: &mut Buffer<T>, rate| {
+        map(stream, arena.view_mut(), Function::Shift, &[Input::Target], &[rate]).unwrap()
+    };
     scale(&mut first, RATE);
     let accepted = random_calls(stream, &mut first, shape, seed, RATE);
     let mut program = Program::new(recording).unwrap();
@@ -114,9 +142,12 @@ fn a_long_chain_is_one_pass(device: &Device) {
             buffer
         };
         let (source, row, column) = (drawn(rows, cols), drawn(1, cols), drawn(rows, 1));
-        let [mut fused, mut plain] = [0; 2].map(|_| Buffer::<f32>::pitched(stream, rows, cols + 1).unwrap());
+        let [mut fused, mut plain] =
+            [0; 2].map(|_| Buffer::<f32>::pitched(stream, rows, cols + 1).unwrap());
         let chain = |x: &mut Buffer<f32>| {
-            let mut apply = |function, inputs: &[Input<f32>], scalars: &[f64]| map(stream, x.view_mut().columns(1..cols + 1)?, function, inputs, scalars);
+            let mut apply = |function, inputs: &[Input<f32>], scalars: &[f64]| {
+                map(stream, x.view_mut().columns(1..cols + 1)?, function, inputs, scalars)
+            };
             apply(Function::AddScaled, &[row.view().into(), Input::Target], &[1.0, 1.0])?;
             apply(Function::Multiply, &[column.view().into(), Input::Target], &[])?;
             apply(Function::AddScaled, &[source.view().into(), Input::Target], &[0.5, 1.0])?;
@@ -150,7 +181,8 @@ fn each_run_draws_fresh_numbers(device: &Device) {
 fn a_freed_buffer_is_an_error_until_it_is_rebound(device: &Device) {
     let stream = &device.current_stream();
     let mut x = Buffer::from_slice(stream, &[1.0f32, 2.0]).unwrap();
-    let mut program = record(stream, || map(stream, x.view_mut(), Function::Scale, &[Input::Target], &[3.0]));
+    let mut program =
+        record(stream, || map(stream, x.view_mut(), Function::Scale, &[Input::Target], &[3.0]));
     let old = x.view().as_ptr();
     drop(x);
     // The pool is likely to hand the same address out again.
@@ -166,7 +198,8 @@ fn temporaries_belong_to_the_program(device: &Device) {
     let stream = &device.current_stream();
     let mut x = Buffer::from_slice(stream, &[1.0f64, 2.0]).unwrap();
     let mut program = record(stream, || {
-        let (mut column, mut whole) = (Buffer::pitched(stream, 2, 1)?, Buffer::<i32>::pitched(stream, 2, 1)?);
+        let (mut column, mut whole) =
+            (Buffer::pitched(stream, 2, 1)?, Buffer::<i32>::pitched(stream, 2, 1)?);
         transpose(stream, column.view_mut(), x.view(), Blend::new(1.5, 1.0))?;
         convert(stream, whole.view_mut(), column.view())?;
         convert(stream, column.view_mut(), whole.view())?;
@@ -194,17 +227,26 @@ fn what_cannot_be_recorded_is_refused(device: &Device) {
     assert!(recording.scalar(1.0).unwrap_err().to_string().contains("cannot stand for"));
     recording.scalar(0.3).unwrap();
     stream.fill(x.view_mut(), 0.0).unwrap();
-    assert!(Program::new(recording).is_err_and(|error| error.to_string().contains("no recorded call")));
+    assert!(
+        Program::new(recording).is_err_and(|error| error.to_string().contains("no recorded call"))
+    );
     assert_eq!(stream.download(x.view()).unwrap(), [1.0, 2.0]);
 }
 
 fn a_bad_index_is_reported_on_the_stream_of_the_run(device: &Device) {
     let stream = &Stream::new(device).unwrap();
-    let (source, index) = (Buffer::from_slice(stream, &[4.0f32]).unwrap(), Buffer::from_slice(stream, &[3]).unwrap());
+    let (source, index) =
+        (Buffer::from_slice(stream, &[4.0f32]).unwrap(), Buffer::from_slice(stream, &[3]).unwrap());
     let mut target = Buffer::<f32>::pitched(stream, 1, 1).unwrap();
     let mut program = record(stream, || {
         stream.fill(target.view_mut(), 1.0)?;
-        gather(stream, target.view_mut(), source.view(), Indices::new(Select::Rows, index.view()), Update::Add(2.0))
+        gather(
+            stream,
+            target.view_mut(),
+            source.view(),
+            Indices::new(Select::Rows, index.view()),
+            Update::Add(2.0),
+        )
     });
     stream.synchronize().unwrap();
     for _ in 0..2 {
