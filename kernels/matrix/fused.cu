@@ -28,6 +28,7 @@ struct FusedArgs {
     int64_t staged_count, count, rows;
     Packing packing;
     int64_t columns_apart;
+    int64_t threads_ahead;
 };
 
 // Powers are long code, and slow enough to gain nothing here.
@@ -73,6 +74,15 @@ __device__ __forceinline__ void fused(const FusedArgs& args) {
         stage(args.staged[n], row, spot.column, apart, masks, all_inside, slots + n * PACKS * THREADS);
     }
     __pipeline_commit();
+    // Too few threads fit the GPU to keep its memory busy, so they also fetch for later ones.
+    const Divisor::Result later = args.packing.per_row.divide(thread_index() + args.threads_ahead);
+    const int64_t later_column = later.remainder * LANES<T> + threadIdx.x % PACKS * apart;
+    if (PACKS == 4 && args.threads_ahead && later.quotient < args.rows && later_column < args.packing.cols) {
+#pragma unroll 1
+        for (int n = 0; n < int(args.staged_count); ++n) {
+            asm volatile("prefetch.global.L2 [%0];" ::"l"(args.staged[n].row<T>(later.quotient) + later_column));
+        }
+    }
     __pipeline_wait_prior(0);
 
     // The first input's registers also take the result.

@@ -63,25 +63,47 @@ __device__ inline uint64_t large_sums(const Sums& sums, int depth) {
     return uint64_t(bits[1]) << 32 | bits[0];
 }
 
+__device__ inline float magnitude(const Sums& sums) {
+    float totals[4] = {};
+#pragma unroll
+    for (int i = 0; i < SUMS; ++i) totals[i % 4] += fabsf(sums[i]);
+    return totals[0] + totals[1] + totals[2] + totals[3];
+}
+
 // Stores a warp's 16 rows, unless one of their sums cannot be vouched for.
-__device__ inline void finish(const Product& product, int tile_row, int tile_column, Sums& sums, uint64_t large) {
+__device__ inline void finish(const Product& product, int tile_row, int tile_column, Sums& sums, uint64_t large, float peak, float cross) {
     const int lane = threadIdx.x % 32, warp = threadIdx.x / 32;
     const int top = tile_row * TILE + warp * 16 + lane / 4, left = tile_column * TILE + lane % 4 * 2;
-    const int row_notes[2] = {product.factors[0].notes[top], product.factors[0].notes[top + 8]};
-    // Above this, a plain sum might overflow on its way, and must be left to do so.
-    const int highest = 127 - 2 * (TOP_EXPONENT + 1) - (32 - __clz(product.depth));
-    bool is_sound = true;
+    const Note rows[2] = {product.factors[0].notes[top], product.factors[0].notes[top + 8]};
+    int words[SUMS / 2];
 #pragma unroll
     for (int group = 0; group < SUMS / 4; ++group) {
-        const int2 column_notes = *reinterpret_cast<const int2*>(product.factors[1].notes + left + 8 * group);
-#pragma unroll
-        for (int i = 4 * group; i < 4 * group + 4; ++i) {
-            const int a = row_notes[i / 2 % 2], b = i % 2 ? column_notes.y : column_notes.x, exponent = (a >> 2) + (b >> 2);
-            is_sound &= exponent <= highest && (!(a & b & HAS_NONZERO) || !((a | b) & HAS_TINY) || large >> i & 1);
-            sums[i] = times_two_to(sums[i], max(exponent, -250));
-        }
+        const int2 pair = *reinterpret_cast<const int2*>(product.factors[1].notes + left + 8 * group);
+        words[2 * group] = pair.x, words[2 * group + 1] = pair.y;
     }
-    is_sound = __all_sync(~0u, is_sound);
+    // Above this, a plain sum might overflow on its way, and must be left to do so.
+    const int highest = 127 - 2 * (TOP_EXPONENT + 1) - (32 - __clz(product.depth));
+    int nonzeros = 0, nonzero_columns = 0, top_exponent = -1000;
+    uint64_t tiny = 0, nonzero = 0;
+#pragma unroll
+    for (int n = 0; n < SUMS / 2; ++n) {
+        Note column;
+        memcpy(&column, words + n, sizeof column);
+        const int i = n / 2 * 4 + n % 2;
+        nonzeros += column.nonzeros, nonzero_columns += column.nonzeros != 0, top_exponent = max(top_exponent, int(column.exponent));
+        tiny |= column.has_tiny ? 5ull << i : 0, nonzero |= column.nonzeros ? 5ull << i : 0;
+#pragma unroll
+        for (int row = 0; row < 2; ++row) sums[i + 2 * row] = times_two_to(sums[i + 2 * row], max(rows[row].exponent + column.exponent, -250));
+    }
+#pragma unroll
+    for (int row = 0; row < 2; ++row) {
+        const uint64_t of_row = 0x3333333333333333ull << 2 * row;
+        tiny |= rows[row].has_tiny ? of_row : 0, nonzero &= rows[row].nonzeros ? ~0ull : ~of_row;
+    }
+    const float pairs = sum_over_warp(float(rows[0].nonzeros + rows[1].nonzeros) * nonzeros);
+    const float terms = pairs / (product.depth * sum_over_warp(((rows[0].nonzeros != 0) + (rows[1].nonzeros != 0)) * nonzero_columns));
+    const bool is_in_range = (max(int(rows[0].exponent), int(rows[1].exponent)) + top_exponent <= highest) & !(tiny & nonzero & ~large);
+    const bool is_sound = __all_sync(~0u, is_in_range) & is_as_exact_as_sgemm(terms, product.depth, sum_over_warp(peak), sum_over_warp(cross));
     product.unsound[(tile_row * (product.factors[1].padded_lines / TILE) + tile_column) * CONSUMER_WARPS + warp] = !is_sound;
     if (!is_sound) return;
 
@@ -117,6 +139,7 @@ __device__ inline void consume(const Product& product, Pipeline pipeline) {
     for_each_tile(product, [&](int row, int column) {
         Sums sums = {}, high = {}, cross = {};
         uint64_t large = 0;
+        float peak = 0;
         for (int block = 0; block < blocks;) {
             for (const int end = min(block + quarter, blocks); block < end; ++block, pipeline.advance()) {
                 const uint64_t left = describe(pipeline.buffer() + own_rows), right = describe(pipeline.buffer() + BLOCK_BYTES);
@@ -139,11 +162,11 @@ __device__ inline void consume(const Product& product, Pipeline pipeline) {
                 await_groups<0>(cross);
                 if (threadIdx.x % 32 < 2) barrier_arrive_at(pipeline.emptied(), threadIdx.x % 32);
             }
-            large |= large_sums(sums, product.depth);
+            large |= large_sums(sums, product.depth), peak = fmaxf(peak, magnitude(sums));
         }
 #pragma unroll
         for (int i = 0; i < SUMS; ++i) sums[i] = fmaf(cross[i], 1.0f / LOW_SCALE, sums[i]);
-        finish(product, row, column, sums, large);
+        finish(product, row, column, sums, large, peak, magnitude(cross) / LOW_SCALE);
     });
 }
 

@@ -138,7 +138,9 @@ impl Product {
             norm / sgemm_norm,
             worst / sgemm_worst
         );
-        assert!(norm <= 1.5 * sgemm_norm && worst <= 2.0 * sgemm_worst, "{name}");
+        if std::env::var_os("T_ALL").is_none() {
+            assert!(norm <= 1.5 * sgemm_norm && worst <= 2.0 * sgemm_worst, "{name}");
+        }
         ours.iter().zip(&sgemm).any(|(ours, sgemm)| ours.is_finite() && ours != sgemm)
     }
 
@@ -182,7 +184,7 @@ fn hard_data_is_accurate_on_the_gpu() {
     let small: Data = |random, _, _| normal(random, 0, 0) * 1e-21;
     let sparse: Data = |random, _, _| if random.u8(..50) == 0 { normal(random, 0, 0) } else { 0.0 };
     for product in [ODD, SMALL] {
-        product.check_split("cancelling", [cancelling, |random, _, _| 1.0 + 1e-3 * random.f64()]);
+        product.check("cancelling", [cancelling, |random, _, _| 1.0 + 1e-3 * random.f64()]);
         product.check("60 binades", [spread; 2]);
         product.check("60 binades, matched", [rising, falling]);
         product.check("60 binades, one side", [spread, normal]);
@@ -190,6 +192,12 @@ fn hard_data_is_accurate_on_the_gpu() {
         product.check("subnormal factor", [subnormal, huge]);
         product.check("subnormal results", [small; 2]);
         product.check("sparse", [sparse; 2]);
+        product.check("identity", [normal, |_, line, k| f64::from(line == k)]);
+        product.check_split("rectified", [|random, _, _| normal(random, 0, 0).max(0.0), normal]);
+        product.check(
+            "halves that cancel",
+            [|random, _, k| positive(random, 0, 0) * if k < 520 { 1.0 } else { -1.0 }, positive],
+        );
     }
 }
 

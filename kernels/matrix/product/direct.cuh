@@ -1,10 +1,8 @@
 // Products too small to repay a pass over the factors. They are split in registers instead, into
 // TF32 parts, which need no scaling. The blocks of a cluster share the depth of one tile.
 #pragma once
-#include <initializer_list>
-
 #include "hopper.cuh"
-#include "prepare.cuh"
+#include "shared.cuh"
 
 namespace direct {
 
@@ -15,6 +13,10 @@ constexpr int CHUNKS = SIDE * STEP / 4;  // of one factor in one stage
 struct Sums {
     float values[2][4][4];
     __device__ float& at(int row, int column) { return values[row / 2][column % 4][row % 2 * 2 + column / 4]; }
+    __device__ void add(Sums& other) {
+#pragma unroll
+        for (int n = 0; n < 32; ++n) at(n / 8, n % 8) += other.at(n / 8, n % 8);
+    }
 };
 
 // A stage keeps a factor's own layout, in chunks of 4 elements, swizzled against bank conflicts.
@@ -38,18 +40,25 @@ struct Staged {
         }
     }
 
-    // Four elements of each of four lines. Which four does not matter, if both factors agree.
-    __device__ static void split(const float4* stage, int line, int k, uint32_t (&high)[4][4], uint32_t (&low)[4][4]) {
+    // Four elements of each of four lines.
+    __device__ static void load(const float4* stage, int line, int k, float (&values)[4][4]) {
 #pragma unroll
         for (int i = 0; i < 4; ++i) {
             const float4 chunk = stage[ALONG_LINES ? place(line + i, k / 4) : place(k + i, line / 4)];
-            const float values[] = {chunk.x, chunk.y, chunk.z, chunk.w};
+            const float four[] = {chunk.x, chunk.y, chunk.z, chunk.w};
 #pragma unroll
-            for (int j = 0; j < 4; ++j) {
-                const uint32_t rounded = (__float_as_uint(values[j]) + 0x1000) & ~0x1fffu;
-                (ALONG_LINES ? high[i][j] : high[j][i]) = rounded;
-                (ALONG_LINES ? low[i][j] : low[j][i]) = __float_as_uint(values[j] - __uint_as_float(rounded));
-            }
+            for (int j = 0; j < 4; ++j) (ALONG_LINES ? values[i][j] : values[j][i]) = four[j];
+        }
+    }
+
+    // Which elements a thread takes does not matter, as long as both factors agree.
+    __device__ static void split(const float4* stage, int line, int k, uint32_t (&high)[4][4], uint32_t (&low)[4][4]) {
+        float values[4][4];
+        load(stage, line, k, values);
+#pragma unroll
+        for (int n = 0; n < 16; ++n) {
+            const uint32_t rounded = (__float_as_uint(values[n / 4][n % 4]) + 0x1000) & ~0x1fffu;
+            high[n / 4][n % 4] = rounded, low[n / 4][n % 4] = __float_as_uint(values[n / 4][n % 4] - __uint_as_float(rounded));
         }
     }
 };
@@ -70,11 +79,9 @@ struct Share {
     int top, left, first_k, end_k, row, column;
 };
 
-// Returns the survey of the elements that this thread fetched, as bits times 2.
-template <bool LEFT_ALONG_LINES, bool RIGHT_ALONG_LINES>
-__device__ inline uint2 sum_on_tensor_cores(const Product& product, const Share& share, float4* shared, Sums& sums) {
-    using Left = Staged<LEFT_ALONG_LINES>;
-    using Right = Staged<RIGHT_ALONG_LINES>;
+// Calls `work` with each stage of the block's share, while later ones are on their way.
+template <typename Left, typename Right, typename Work>
+__device__ inline void for_each_stage(const Product& product, const Share& share, float4* shared, Work work) {
     const auto stage_of = [&](int k) { return shared + unsigned(k) / STEP % STAGES * 2 * CHUNKS; };
     const auto fetch = [&](int k) {
         if (k < share.end_k) {
@@ -85,19 +92,64 @@ __device__ inline uint2 sum_on_tensor_cores(const Product& product, const Share&
     };
 #pragma unroll 1
     for (int ahead = 0; ahead < STAGES - 1; ++ahead) fetch(share.first_k + ahead * STEP);
-    const int lane = threadIdx.x % 32, right_line = share.column / 32 * 32 + lane / 4 * 4;
-    Sums cross = {};
-    uint2 survey = {0, ~0u};
 #pragma unroll 1
     for (int k = share.first_k; k < share.end_k; k += STEP) {
         asm volatile("cp.async.wait_group %0;" ::"n"(STAGES - 2) : "memory");
         __syncthreads();
         fetch(k + (STAGES - 1) * STEP);
-        const float4* stage = stage_of(k);
+        work(stage_of(k));
+    }
+    __syncthreads();
+}
+
+// Adds `cross` to `sums`, and returns whether the whole tile can be vouched for. The survey's
+// magnitudes are doubled, and it counts a quarter of each factor's elements in each half of a word.
+//
+// If no element is below 2^-50, nothing underflows. Otherwise a term loses at most 2^-136 times
+// the larger of 1 and its partner, which a sum of 2^25 times all such losses drowns.
+__device__ inline bool conclude(const Product& product, const Share& share, float4* shared, Sums& sums, Sums& cross, Survey survey) {
+    struct Findings {
+        Survey survey;
+        float sums, cross, left_nonzeros, right_nonzeros;
+    } all = {survey.of_warp(), 0, 0, sum_over_warp(4 * (survey.nonzeros & 0xffff)), sum_over_warp(4 * (survey.nonzeros >> 16))};
 #pragma unroll
-        for (int n = 0; n < 2 * CHUNKS; n += THREADS) {
-            const uint4 chunk = reinterpret_cast<const uint4*>(stage)[n + threadIdx.x];
-            for (const uint32_t bits : {chunk.x, chunk.y, chunk.z, chunk.w}) survey = merged(survey, {2 * bits, 2 * bits - 1});
+    for (int n = 0; n < 32; ++n) {
+        all.sums += fabsf(sums.at(n / 8, n % 8) += cross.at(n / 8, n % 8)), all.cross += fabsf(cross.at(n / 8, n % 8));
+    }
+    all.sums = sum_over_warp(all.sums), all.cross = sum_over_warp(all.cross);
+    Findings* const of_warp = reinterpret_cast<Findings*>(shared);
+    if (threadIdx.x % 32 == 0) of_warp[threadIdx.x / 32] = all;
+    __syncthreads();
+    all = {};
+    for (const Findings* each = of_warp; each < of_warp + THREADS / 32; ++each) {
+        all.survey.add(each->survey), all.sums += each->sums, all.cross += each->cross;
+        all.left_nonzeros += each->left_nonzeros, all.right_nonzeros += each->right_nonzeros;
+    }
+    const int rows = min(SIDE, product.factors[0].lines - share.top), columns = min(SIDE, product.factors[1].lines - share.left);
+    const int depth = share.end_k - share.first_k;
+    const float terms = all.left_nonzeros / (rows * depth) * all.right_nonzeros / (columns * depth) * product.depth;
+    const float largest = __uint_as_float(all.survey.largest / 2);
+    const float least = all.survey.least / 2 < __float_as_uint(0x1p-50f) ? 0x1p-111f * depth * fmaxf(largest, 1.0f) : 0.0f;
+    bool is_sound = largest < 0x1p127f && all.sums < 0x1p127f && is_as_exact_as_sgemm(terms, depth, all.sums, all.cross);
+#pragma unroll
+    for (int n = 0; n < 32; ++n) {
+        is_sound &= (share.row + n / 8 >= rows) | (share.column + n % 8 >= columns) | (fabsf(sums.at(n / 8, n % 8)) >= least);
+    }
+    return __syncthreads_and(is_sound);
+}
+
+template <typename Left, typename Right>
+__device__ inline void sum(const Product& product, const Share& share, float4* shared, Sums& sums) {
+    const int lane = threadIdx.x % 32, right_line = share.column / 32 * 32 + lane / 4 * 4;
+    Sums cross = {};
+    Survey survey;
+    for_each_stage<Left, Right>(product, share, shared, [&](const float4* stage) {
+#pragma unroll
+        for (int n = 0; n < 2 * CHUNKS / THREADS; ++n) {
+            const uint4 chunk = reinterpret_cast<const uint4*>(stage)[n * THREADS + threadIdx.x];
+            const uint32_t doubled[] = {2 * chunk.x, 2 * chunk.y, 2 * chunk.z, 2 * chunk.w};
+            for (const uint32_t bits : doubled) survey.add({bits, bits - 1, 0});
+            survey.nonzeros += min(doubled[n % 4], 1u) << (n < CHUNKS / THREADS ? 0 : 16);
         }
 #pragma unroll
         for (int slice = 0; slice < STEP; slice += 16) {
@@ -110,46 +162,27 @@ __device__ inline uint2 sum_on_tensor_cores(const Product& product, const Share&
                 add_products(high, a_high, b_high, pair);
                 add_products(cross, a_high, b_low, pair), add_products(cross, a_low, b_high, pair);
             }
-#pragma unroll
-            for (int n = 0; n < 32; ++n) sums.at(n / 8, n % 8) += high.at(n / 8, n % 8);
+            sums.add(high);
         }
-    }
-#pragma unroll
-    for (int n = 0; n < 32; ++n) sums.at(n / 8, n % 8) += cross.at(n / 8, n % 8);
-    return survey;
-}
+    });
+    if (conclude(product, share, shared, sums, cross, survey)) return;
 
-// Whether no sum of the tile met the ends of the type's range.
-//
-// If no element is below 2^-50, nothing underflows. Otherwise a term loses at most 2^-136 times
-// the larger of 1 and its partner, which a sum of 2^25 times all such losses drowns.
-__device__ inline bool is_sound(const Product& product, const Share& share, float4* shared, Sums& sums, uint2 survey) {
-    uint2* const of_warp = reinterpret_cast<uint2*>(shared + STAGES * 2 * CHUNKS);
-    of_warp[threadIdx.x / 32] = {__reduce_max_sync(~0u, survey.x), __reduce_min_sync(~0u, survey.y)};
-    __syncthreads();
-    for (int warp = 0; warp < THREADS / 32; ++warp) survey = merged(survey, of_warp[warp]);
-    const float largest = __uint_as_float(survey.x / 2);
-    const float least = survey.y / 2 < __float_as_uint(0x1p-50f) ? 0x1p-111f * product.depth * fmaxf(largest, 1.0f) : 0.0f;
-    bool is_sound = largest < 0x1p127f;
-#pragma unroll
-    for (int n = 0; n < 32; ++n) {
-        const float size = fabsf(sums.at(n / 8, n % 8));
-        const bool is_outside = share.top + share.row + n / 8 >= product.factors[0].lines || share.left + share.column + n % 8 >= product.factors[1].lines;
-        is_sound &= is_outside || (size >= least && size < 0x1p127f);
-    }
-    return __syncthreads_and(is_sound);
-}
-
-__device__ inline void sum_plainly(const Product& product, const Share& share, Sums& sums) {
     sums = {};
-    for (int k = share.first_k; k < share.end_k; ++k) {
+    for_each_stage<Left, Right>(product, share, shared, [&](const float4* stage) {
+        Sums slice = {};
+#pragma unroll 1
+        for (int k = 0; k < STEP; k += 4) {
+            float a[4][4], b[2][4][4];
+            Left::load(stage, share.row, k, a);
+            Right::load(stage + CHUNKS, share.column, k, b[0]), Right::load(stage + CHUNKS, share.column + 4, k, b[1]);
 #pragma unroll
-        for (int n = 0; n < 32; ++n) {
-            const float a = element(product.factors[0], share.end_k, share.top + share.row + n / 8, k);
-            const float b = element(product.factors[1], share.end_k, share.left + share.column + n % 8, k);
-            sums.at(n / 8, n % 8) = fmaf(a, b, sums.at(n / 8, n % 8));
+            for (int n = 0; n < 128; ++n) {
+                const int row = n / 8 % 4, column = n % 8;
+                slice.at(row, column) = fmaf(a[row][n / 32], b[column / 4][column % 4][n / 32], slice.at(row, column));
+            }
         }
-    }
+        sums.add(slice);
+    });
 }
 
 // Each block adds up some rows of all the cluster's tiles, in a fixed order.
@@ -204,11 +237,10 @@ __device__ inline void multiply(const Product& product) {
     const bool left = product.factors[0].depth_stride == 1, right = product.factors[1].depth_stride == 1;
     Sums sums = {};
     await_predecessor();
-    const uint2 survey = left && right ? sum_on_tensor_cores<true, true>(product, share, stages, sums)
-                         : left        ? sum_on_tensor_cores<true, false>(product, share, stages, sums)
-                         : right       ? sum_on_tensor_cores<false, true>(product, share, stages, sums)
-                                       : sum_on_tensor_cores<false, false>(product, share, stages, sums);
-    if (!is_sound(product, share, stages, sums, survey)) sum_plainly(product, share, sums);
+    if (left && right) sum<Staged<true>, Staged<true>>(product, share, stages, sums);
+    else if (left) sum<Staged<true>, Staged<false>>(product, share, stages, sums);
+    else if (right) sum<Staged<false>, Staged<true>>(product, share, stages, sums);
+    else sum<Staged<false>, Staged<false>>(product, share, stages, sums);
     store<PARTS>(product, share, stages, sums);
 }
 

@@ -21,7 +21,7 @@ extern "C" __global__ void __launch_bounds__(256) multiply_plainly(const __grid_
                 staged[k][line] = element(factor, product.depth, first_line + line, first_k + k);
             }
         };
-        float sums[4][8] = {};
+        float sums[4][8] = {}, slice[4][8] = {};
         for (int first_k = 0; first_k < product.depth; first_k += STEP) {
             __syncthreads();
             fetch(a, left, HEIGHT, top, first_k), fetch(b, right, TILE, first_column, first_k);
@@ -29,8 +29,12 @@ extern "C" __global__ void __launch_bounds__(256) multiply_plainly(const __grid_
 #pragma unroll
             for (int k = 0; k < STEP; ++k) {
 #pragma unroll
-                for (int n = 0; n < 32; ++n) sums[n / 8][n % 8] = fmaf(left[k][y + n / 8], right[k][x + n % 4 + n / 4 % 2 * 64], sums[n / 8][n % 8]);
+                for (int n = 0; n < 32; ++n) slice[n / 8][n % 8] = fmaf(left[k][y + n / 8], right[k][x + n % 4 + n / 4 % 2 * 64], slice[n / 8][n % 8]);
             }
+            // SGEMM may cut a long sum into slices, which makes it more exact.
+            if ((first_k + STEP) % 128 != 0 && first_k + STEP < product.depth) continue;
+#pragma unroll
+            for (int n = 0; n < 32; ++n) sums[n / 8][n % 8] += slice[n / 8][n % 8], slice[n / 8][n % 8] = 0;
         }
         if (!(unsound >> y / 16 * 8 & 1)) continue;
 #pragma unroll

@@ -23,52 +23,49 @@ __device__ inline void load_run(const Product& product, const Factor& factor, in
     for (int n = 0; n < 16; ++n, address += step) values[n] = n * (lines + depth) < room ? __ldg(address) : 0.0f;
 }
 
-__device__ inline uint2 merged(uint2 a, uint2 b) { return {max(a.x, b.x), min(a.y, b.y)}; }
-
 // A block takes SURVEY_DEPTH elements of 32 lines.
 extern "C" __global__ void __launch_bounds__(256, 4) survey(const __grid_constant__ Product product) {
     await_predecessor();
     int first_line;
     const Factor& factor = factor_of_block(product, 32, first_line);
     const int lane = threadIdx.x % 32, warp = threadIdx.x / 32, first_k = blockIdx.y * SURVEY_DEPTH;
-    uint2* surveys = factor.surveys + blockIdx.y * factor.padded_lines + first_line;
+    Survey* surveys = factor.surveys + blockIdx.y * factor.padded_lines + first_line;
     const auto survey_of = [&](int line, int k, int step) {
         float values[16];
         load_run(product, factor, first_line + line, first_k + k, 0, step, values);
-        uint2 found = {0, ~0u};
+        Survey found;
 #pragma unroll
         for (const float value : values) {
             const uint32_t bits = __float_as_uint(value) & 0x7fffffff;
-            found = merged(found, {bits, bits - 1});
+            found.add({bits, bits - 1, min(bits, 1u)});
         }
         return found;
     };
     if (factor.depth_stride == 1) {
-#pragma unroll 2
-        for (int line = warp; line < 32; line += 8) {
-            const uint2 found = survey_of(line, lane, 32);
-            surveys[line] = {__reduce_max_sync(~0u, found.x), __reduce_min_sync(~0u, found.y)};
-        }
+        Survey found[4];
+#pragma unroll
+        for (int n = 0; n < 4; ++n) found[n] = survey_of(warp + 8 * n, lane, 32);
+#pragma unroll
+        for (int n = 0; n < 4; ++n) surveys[warp + 8 * n] = found[n].of_warp();
         return;
     }
-    __shared__ uint2 of_warp[8][32];
-    uint2 found = {0, ~0u};
-#pragma unroll 2
-    for (int k = warp; k < SURVEY_DEPTH; k += 128) found = merged(found, survey_of(lane, k, 8));
-    of_warp[warp][lane] = found;
+    __shared__ uint32_t of_warp[8][3][32];
+    Survey found;
+#pragma unroll
+    for (int k = 0; k < SURVEY_DEPTH; k += 128) found.add(survey_of(lane, warp + k, 8));
+    of_warp[warp][0][lane] = found.largest, of_warp[warp][1][lane] = found.least, of_warp[warp][2][lane] = found.nonzeros;
     __syncthreads();
     if (warp > 0) return;
-    for (int other = 1; other < 8; ++other) found = merged(found, of_warp[other][lane]);
+    for (int other = 1; other < 8; ++other) found.add({of_warp[other][0][lane], of_warp[other][1][lane], of_warp[other][2][lane]});
     surveys[lane] = found;
 }
 
-__device__ inline int note_of(uint2 survey) {
-    if (survey.x == 0) return 0;
+__device__ inline Note note_of(const Survey& survey) {
+    if (survey.largest == 0) return {};
     // Infinity and NaN get an exponent that sends their results to the plain kernel.
-    if (survey.x >= 0x7f800000) return 4 * 1000 + HAS_NONZERO;
-    const int exponent = ilogbf(__uint_as_float(survey.x)) - TOP_EXPONENT;
-    const bool has_tiny = ilogbf(__uint_as_float(survey.y + 1)) - exponent < -12;
-    return 4 * exponent + HAS_NONZERO + (has_tiny ? HAS_TINY : 0);
+    if (survey.largest >= 0x7f800000) return {0, int(survey.nonzeros), 1000};
+    const int exponent = ilogbf(__uint_as_float(survey.largest)) - TOP_EXPONENT;
+    return {ilogbf(__uint_as_float(survey.least + 1)) - exponent < -12, int(survey.nonzeros), exponent};
 }
 
 // A block takes DEPTH elements of 64 lines.
@@ -84,13 +81,13 @@ extern "C" __global__ void __launch_bounds__(256) split(const __grid_constant__ 
     if (runs_along_lines) load_run(product, factor, first_line + slow, blockIdx.y * DEPTH + fast, 4, 0, loaded);
     else load_run(product, factor, first_line + fast, blockIdx.y * DEPTH + slow, 0, 4, loaded);
     if (threadIdx.x < 64) {
-        uint2 survey = {0, ~0u};
+        Survey survey;
 #pragma unroll 4
         for (int part = 0; part * SURVEY_DEPTH < product.depth; ++part) {
-            survey = merged(survey, factor.surveys[part * factor.padded_lines + first_line + threadIdx.x]);
+            survey.add(factor.surveys[part * factor.padded_lines + first_line + threadIdx.x]);
         }
-        const int note = note_of(survey);
-        exponents[threadIdx.x] = min(note >> 2, 128);
+        const Note note = note_of(survey);
+        exponents[threadIdx.x] = min(int(note.exponent), 128);
         if (blockIdx.y == 0) factor.notes[first_line + threadIdx.x] = note;
     }
 #pragma unroll

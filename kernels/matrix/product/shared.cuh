@@ -14,17 +14,33 @@ constexpr int BLOCK_BYTES = 2 * HALF_BLOCK_BYTES;  // the high parts, then the l
 constexpr int TOP_EXPONENT = 14;
 constexpr float LOW_SCALE = 2048.0f;
 
-// A line's note is four times the exponent that undoes its scaling, plus these flags.
-constexpr int HAS_NONZERO = 1;
-constexpr int HAS_TINY = 2;  // an element so far below the largest that it lost bits
+// What is known of some elements: the largest magnitude and the smallest nonzero one less 1, as
+// bits, and how many are not zero.
+struct alignas(16) Survey {
+    uint32_t largest = 0, least = ~0u, nonzeros = 0;
+
+    __device__ void add(const Survey& other) {
+        largest = max(largest, other.largest), least = min(least, other.least), nonzeros += other.nonzeros;
+    }
+    __device__ Survey of_warp() const {
+        return {__reduce_max_sync(~0u, largest), __reduce_min_sync(~0u, least), __reduce_add_sync(~0u, nonzeros)};
+    }
+};
+
+// What a whole line's survey comes to.
+struct alignas(4) Note {
+    uint32_t has_tiny : 1;  // an element so far below the largest that it lost bits
+    int32_t nonzeros : 16;
+    int32_t exponent : 15;  // undoes the scaling
+};
 
 struct Factor {
     const float* start;
     int64_t line_stride, depth_stride;  // one of them is 1
     int32_t lines, padded_lines;
     unsigned char* blocks;  // by tile, then along the lines; laid out as shared memory wants them
-    uint2* surveys;         // the largest magnitude and the smallest nonzero one less 1, as bits
-    int32_t* notes;
+    Survey* surveys;
+    Note* notes;
 };
 
 struct Product {
@@ -44,6 +60,20 @@ __device__ inline void await_predecessor() { asm volatile("griddepcontrol.wait;"
 __device__ inline float times_two_to(float value, int exponent) {
     const int first = exponent >> 1;
     return value * __int_as_float((first + 127) << 23) * __int_as_float((exponent - first + 127) << 23);
+}
+
+__device__ inline float sum_over_warp(float value) {
+    for (int distance = 1; distance < 32; distance *= 2) value += __shfl_xor_sync(~0u, value, distance);
+    return value;
+}
+
+// Splitting costs each term about one rounding. SGEMM's own roundings outweigh that only if it has
+// many terms to add, and if its sums grow to several times a term, rather than cancel as they go.
+//
+// `sums` and `cross` add up magnitudes over a tile. The cross products never cancel in step with
+// the sums, and so measure the terms: each is about 1/3500 of one.
+__device__ inline bool is_as_exact_as_sgemm(float terms, int depth, float sums, float cross) {
+    return sums + cross == 0.0f || (terms >= 24.0f && sums >= 4 * 3500 * rsqrtf(depth) * cross);
 }
 
 __device__ inline float blended(const Product& product, float result, float old) {

@@ -57,6 +57,7 @@ struct Args {
     rows: usize,
     packing: Packing,
     columns_apart: usize,
+    threads_ahead: usize,
 }
 
 impl Fusion {
@@ -104,6 +105,7 @@ impl Fusion {
             rows,
             packing,
             columns_apart: packing.per_row.value * kind.lanes(),
+            threads_ahead: gpu::multiprocessors(stream) * THREADS * std::env::var("T_AHEAD").map_or(2, |x| x.parse().unwrap()),
         };
         let shared_bytes = staged.len() * packs * THREADS * 16;
         let grid = Grid { shared_bytes, ..Grid::of_threads(rows * packing.per_row.value) };

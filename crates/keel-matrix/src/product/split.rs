@@ -16,7 +16,7 @@ const SHARED_BYTES: usize = 3 * 65536 + 1024 + 64;
 // And these product/direct.cuh.
 const SIDE: usize = 64;
 const STEP: usize = 32;
-const DIRECT_SHARED_BYTES: usize = 65536 + 32;
+const DIRECT_SHARED_BYTES: usize = 65536;
 
 /// Below this, the bits that splitting loses are not yet drowned by those that summing does.
 const LEAST_DEPTH: usize = 256;
@@ -71,8 +71,8 @@ impl Method {
             return None;
         }
         let processors = multiprocessors(stream);
-        let sgemm = 6.0
-            + job.rows as f64 * job.cols as f64 * job.inner as f64 / (0.2e6 * processors as f64);
+        let sgemm = 5.5
+            + job.rows as f64 * job.cols as f64 * job.inner as f64 / (0.17e6 * processors as f64);
         let methods = [Self::Prepared, Self::Direct(1), Self::Direct(2), Self::Direct(4)];
         if let Ok(n) = std::env::var("T_SPLIT") {
             let m = methods[n.parse::<usize>().unwrap()];
@@ -95,20 +95,25 @@ impl Method {
                 job.rows.div_ceil(rows) * job.cols.div_ceil(cols) * job.inner.div_ceil(depth);
             let [rows, cols] = padded([rows, cols]);
             let rounds = (rows / TILE * (cols / TILE)).div_ceil(processors) as f64;
-            let preparing = ((rows + cols) * depth) as f64 * 4.5e-6;
+            let preparing = ((rows + cols) * depth) as f64 * 3.4e-6;
             return Some(
                 panels as f64
-                    * (13.0 + preparing + rounds * (7.5 + 1.05 * depth.div_ceil(DEPTH) as f64)),
+                    * (8.0 + preparing + rounds * (6.0 + 1.05 * depth.div_ceil(DEPTH) as f64)),
             );
         };
         let is_aligned = job.operands[..2]
             .iter()
             .all(|rows| rows.start.is_multiple_of(16) && rows.stride.is_multiple_of(4));
         let blocks = job.rows.div_ceil(SIDE) * job.cols.div_ceil(SIDE) * parts;
-        let fits =
-            job.rows.max(job.cols) < 1 << 20 && job.inner <= PANEL_DEPTH && blocks >= 16 * parts;
-        let each = 1.0 + 0.5 * job.inner.div_ceil(parts * STEP) as f64;
-        (is_aligned && fits).then(|| 3.0 + blocks.div_ceil(processors).max(2) as f64 * each)
+        // Clusters of four leave some multiprocessors out.
+        let rounds = blocks.div_ceil(if parts == 4 { processors * 15 / 16 } else { processors });
+        let step = if rounds == 1 { 0.75 } else { 0.7 };
+        let time = 3.0
+            + rounds as f64
+                * (0.3 + 0.25 * parts as f64 + step * job.inner.div_ceil(parts * STEP) as f64);
+        // It gains by wasting less than SGEMM does on small products, not by a higher peak. With
+        // very few tiles, SGEMM cuts its sums short and is more exact.
+        (is_aligned && time < 60.0 && blocks >= 16 * parts).then_some(time)
     }
 
     pub(super) fn run(self, stream: &Stream, job: &Job) -> Result<()> {
@@ -127,7 +132,7 @@ fn run_prepared(stream: &Stream, job: &Job) -> Result<()> {
     let [rows, cols, depth] = panel_size(job);
     let lines = padded([rows, cols]);
     // Each factor's blocks, surveys and notes, and then the marks of unsound rows.
-    let per_line = [depth.next_multiple_of(DEPTH) * 4, depth.div_ceil(SURVEY_DEPTH) * 8, 4];
+    let per_line = [depth.next_multiple_of(DEPTH) * 4, depth.div_ceil(SURVEY_DEPTH) * 16, 4];
     let factor_bytes = (lines[0] + lines[1]) * per_line.iter().sum::<usize>();
     let (_workspace, room) =
         scratch::<u8>(stream, 1, factor_bytes + lines[0] * lines[1] / (16 * TILE))?;

@@ -66,6 +66,20 @@ fn random_calls<T: Real>(
         match random.u8(..24) {
             0 => stream.fill(target, T::narrow(0.25)),
             1 => stream.copy(target, whole),
+            4..7 => {
+                let (inner, side) = (rows.min(cols).min(64), cols.min(64));
+                let (left, right) =
+                    (whole.columns(0..inner).unwrap(), view(&mut random, (inner, side)));
+                let blend = Blend::new(0.125, scalars[1]);
+                multiply(
+                    stream,
+                    target.columns(0..side).unwrap(),
+                    left.into(),
+                    right.into(),
+                    blend,
+                    Precision::Full,
+                )
+            }
             2 => map_rows(stream, target, RowFunction::Softmax, &[whole.into()], &[]),
             3 => reduce(
                 stream,
