@@ -3,18 +3,19 @@
 use std::io::{self, BufWriter, Write};
 use std::path::Path;
 
+use bstr::ByteSlice;
 use keel_core::{Result, write_whole};
 use rayon::prelude::*;
 
 use super::{FrameEntry, Outputs, clock_time};
-use crate::{Description, Geometry, Solver};
+use crate::{Description, GaugeResult, Geometry, Solver};
 
 /// Values that are formatted before any is written.
 const VALUES_AT_ONCE: usize = 1 << 21;
 
 fn write_text(path: &Path, write: impl FnOnce(&mut dyn Write) -> io::Result<()>) -> Result<()> {
     write_whole(path, |file| {
-        let mut buffered = BufWriter::with_capacity(1 << 20, file);
+        let mut buffered = BufWriter::with_capacity(1 << 16, file);
         write(&mut buffered).and_then(|()| buffered.flush())
     })
 }
@@ -37,13 +38,21 @@ pub(super) fn write_index(path: &Path, grid: Geometry, frames: &[FrameEntry]) ->
     })
 }
 
-pub(super) fn write_gauges(outputs: &Outputs, solver: &mut Solver) -> Result<()> {
-    let names: Vec<_> =
-        solver.description().gauges.accepted.iter().map(|gauge| gauge.site.name.clone()).collect();
+pub(crate) fn write_gauges(
+    outputs: &Outputs,
+    solver: &mut Solver,
+    results: &[GaugeResult],
+) -> Result<()> {
+    let names: Vec<_> = solver
+        .description()
+        .gauges
+        .accepted
+        .iter()
+        .map(|gauge| one_word(&gauge.site.name))
+        .collect();
     if names.is_empty() {
         return Ok(());
     }
-    let results = solver.gauge_results()?;
     write_text(&outputs.path("poi.summary"), |file| {
         writeln!(file, "ID ETA EWH")?;
         names.iter().zip(results).try_for_each(|(name, result)| {
@@ -94,7 +103,7 @@ pub(super) fn write_report(description: &Description, folder: &Path) -> Result<(
         writeln!(file, "ID lon lat   lonIJ latIJ depthIJ   dist[km]")?;
         gauges.accepted.iter().try_for_each(|gauge| {
             let (site, lon, lat) = (&gauge.site, grid.lon(gauge.i), grid.lat(gauge.j));
-            file.write_all(&site.name)?;
+            file.write_all(&one_word(&site.name))?;
             writeln!(
                 file,
                 " {:.4} {:.4}   {lon:.4} {lat:.4} {:.1}   {:.3}",
@@ -108,6 +117,11 @@ pub(super) fn write_report(description: &Description, folder: &Path) -> Result<(
             .iter()
             .try_for_each(|gauge| file.write_all(&gauge.record).and_then(|()| writeln!(file)))
     })
+}
+
+/// Blanks separate the columns, but a name from a CSV file may hold some.
+fn one_word(name: &[u8]) -> Vec<u8> {
+    bstr::join("_", name.fields())
 }
 
 /// `" %7.3f"`. General formatting would take longer than a GPU run that has hundreds of gauges.

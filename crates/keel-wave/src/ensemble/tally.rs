@@ -1,0 +1,191 @@
+//! The sums over finished scenarios. They are integers, so their order changes no bit.
+
+use std::collections::BTreeMap;
+use std::io::{self, Read, Write};
+
+use bytemuck::{cast_slice, cast_slice_mut};
+use keel_core::{Result, cpu};
+use parking_lot::Mutex;
+
+use crate::{bad_data, require_data, text};
+
+const MAGIC: &[u8; 8] = b"KEELENS\n";
+const VERSION: u64 = 1;
+/// What the weights of all scenarios add up to, give or take rounding.
+pub(super) const WHOLE_WEIGHT: f64 = (1u64 << 62) as f64;
+/// Heights are summed in units of 2^-40 m. Under 10 km and with the weights, that takes 116 bits.
+const UNITS_PER_METRE: f32 = (1u64 << 40) as f32;
+/// Nodes that one thread at a time adds to.
+const BAND: usize = 4096;
+
+#[derive(Clone, Copy, PartialEq)]
+pub(super) struct Shape {
+    /// A hash of everything but the sources that the sums depend on.
+    pub settings: u64,
+    pub scenarios: usize,
+    pub nodes: usize,
+    pub thresholds: usize,
+}
+
+pub(super) struct Tally {
+    shape: Shape,
+    /// For each scenario, the hash of its source if it is in the sums, and else 0.
+    pub sources: Vec<u64>,
+    pub failures: BTreeMap<usize, String>,
+    pub sums: Sums,
+}
+
+/// Several threads can add to these at once.
+pub(super) struct Sums(Vec<Mutex<Band>>);
+
+struct Band {
+    weighted_heights: Vec<u128>,
+    maxima: Vec<f32>,
+    /// For each threshold, for each node.
+    exceeding: Vec<u64>,
+}
+
+impl Sums {
+    /// The thresholds rise.
+    pub(super) fn add(&self, max_heights: &[f32], weight: u64, thresholds: &[f32]) {
+        for (band, heights) in self.0.iter().zip(max_heights.chunks(BAND)) {
+            // Heights are not negative, so their bits are in their order.
+            let highest =
+                f32::from_bits(heights.iter().map(|height| height.to_bits()).fold(0, u32::max));
+            if highest == 0.0 {
+                continue;
+            }
+            let band = &mut *band.lock();
+            for (sum, height) in band.weighted_heights.iter_mut().zip(heights) {
+                *sum += u128::from(weight) * u128::from((height * UNITS_PER_METRE) as i64 as u64);
+            }
+            combine(&mut band.maxima, heights, f32::max);
+            let layers = band.exceeding.chunks_mut(heights.len()).zip(thresholds);
+            for (layer, threshold) in layers.take_while(|(_, threshold)| highest > **threshold) {
+                combine(layer, heights, |sum, height| {
+                    sum + if height > *threshold { weight } else { 0 }
+                });
+            }
+        }
+    }
+
+    fn map(&self, values: impl Fn(&Band) -> Vec<f32>) -> Vec<f32> {
+        self.0.iter().flat_map(|band| values(&band.lock())).collect()
+    }
+}
+
+fn combine<T: Copy, U: Copy>(ours: &mut [T], theirs: &[U], both: impl Fn(T, U) -> T) {
+    ours.iter_mut().zip(theirs).for_each(|(ours, theirs)| *ours = both(*ours, *theirs));
+}
+
+impl Tally {
+    pub(super) fn new(shape: Shape) -> Result<Self> {
+        let band = |first: usize| {
+            let (nodes, purpose) = (BAND.min(shape.nodes - first), "an ensemble's maps");
+            Ok(Mutex::new(Band {
+                weighted_heights: cpu::try_vec(nodes, purpose)?,
+                maxima: cpu::try_vec(nodes, purpose)?,
+                exceeding: cpu::try_vec(nodes * shape.thresholds, purpose)?,
+            }))
+        };
+        let sums = Sums((0..shape.nodes).step_by(BAND).map(band).collect::<Result<_>>()?);
+        Ok(Self { shape, sources: vec![0; shape.scenarios], failures: BTreeMap::new(), sums })
+    }
+
+    pub(super) fn finished(&self) -> impl Iterator<Item = usize> {
+        (0..self.sources.len()).filter(|index| self.sources[*index] != 0)
+    }
+
+    /// Adds another tally, unless the two share a scenario: it was then merged before.
+    pub(super) fn merge(&mut self, other: Self) {
+        if other.finished().any(|index| self.sources[index] != 0) {
+            return;
+        }
+        combine(&mut self.sources, &other.sources, u64::max);
+        for (ours, theirs) in self.sums.0.iter_mut().zip(other.sums.0) {
+            let (ours, theirs) = (ours.get_mut(), theirs.into_inner());
+            combine(&mut ours.weighted_heights, &theirs.weighted_heights, u128::saturating_add);
+            combine(&mut ours.maxima, &theirs.maxima, f32::max);
+            combine(&mut ours.exceeding, &theirs.exceeding, u64::saturating_add);
+        }
+        self.failures.extend(other.failures);
+    }
+
+    pub(super) fn maxima(&self) -> Vec<f32> {
+        self.sums.map(|band| band.maxima.clone())
+    }
+
+    /// `weight` is that of the finished scenarios.
+    pub(super) fn means(&self, weight: u64) -> Vec<f32> {
+        let unit = weight as f64 * f64::from(UNITS_PER_METRE);
+        self.sums.map(|band| {
+            band.weighted_heights.iter().map(|sum| (*sum as f64 / unit) as f32).collect()
+        })
+    }
+
+    /// A map for each threshold.
+    pub(super) fn probabilities(&self, weight: u64) -> Vec<f32> {
+        let shares = |band: &Band, layer: usize| {
+            let sums = &band.exceeding[layer * band.maxima.len()..][..band.maxima.len()];
+            sums.iter().map(|sum| (*sum as f64 / weight as f64) as f32).collect()
+        };
+        (0..self.shape.thresholds)
+            .flat_map(|layer| self.sums.map(|band| shares(band, layer)))
+            .collect()
+    }
+
+    pub(super) fn write(&self, file: &mut impl Write) -> io::Result<()> {
+        let header = [u64::from_le_bytes(*MAGIC), VERSION, self.shape.settings];
+        file.write_all(cast_slice(&[&header, &self.sources[..]].concat()))?;
+        for band in &self.sums.0 {
+            let Band { weighted_heights, maxima, exceeding } = &*band.lock();
+            let parts = [cast_slice(weighted_heights), cast_slice(maxima), cast_slice(exceeding)];
+            parts.iter().try_for_each(|part| file.write_all(part))?;
+        }
+        let failures = self
+            .failures
+            .iter()
+            .map(|(index, cause)| format!("{index} {}\n", cause.replace('\n', " ")));
+        file.write_all(failures.collect::<String>().as_bytes())
+    }
+
+    pub(super) fn read(mut file: impl Read, shape: Shape) -> Result<Self> {
+        let mut fill = |part: &mut [u8]| {
+            file.read_exact(part)
+                .map_err(|error| bad_data(format_args!("the file is damaged: {error}")))
+        };
+        let mut header = [0u64; 3];
+        fill(cast_slice_mut(&mut header))?;
+        let [magic, version, settings] = header;
+        require_data!(magic.to_le_bytes() == *MAGIC, "this is not an ensemble's progress");
+        require_data!(
+            version == VERSION,
+            "the file has version {version}, but this Keel reads version {VERSION}"
+        );
+        require_data!(
+            settings == shape.settings,
+            "it belongs to a run with another grid, list, gauges or settings"
+        );
+        let mut tally = Self::new(shape)?;
+        fill(cast_slice_mut(&mut tally.sources))?;
+        for band in &mut tally.sums.0 {
+            let Band { weighted_heights, maxima, exceeding } = band.get_mut();
+            let parts = [
+                cast_slice_mut(weighted_heights),
+                cast_slice_mut(maxima),
+                cast_slice_mut(exceeding),
+            ];
+            parts.into_iter().try_for_each(&mut fill)?;
+        }
+        let rest = text::read_up_to(file, 1 << 30).map_err(bad_data)?;
+        for line in String::from_utf8_lossy(&rest).lines() {
+            let failure =
+                line.split_once(' ').and_then(|(index, cause)| Some((index.parse().ok()?, cause)));
+            let (index, cause) = failure
+                .filter(|(index, _)| *index < shape.scenarios)
+                .ok_or(bad_data("the file is damaged"))?;
+            tally.failures.insert(index, cause.into());
+        }
+        Ok(tally)
+    }
+}
