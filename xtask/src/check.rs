@@ -24,9 +24,25 @@ impl Workspace {
     pub(crate) fn lint(&self) -> Result<()> {
         self.provide_libclang()?;
         cmd!(self.shell, "cargo fmt --all --check").run()?;
+        self.lint_python()?;
         let features = if has_mpi() { "--all-features" } else { "--features=ffi-tests/staged" };
         Ok(cmd!(self.shell, "cargo clippy --workspace --all-targets {features} -- -D warnings")
             .run()?)
+    }
+
+    fn lint_python(&self) -> Result<()> {
+        let (shell, linters, target) = (&self.shell, self.provide_python_linters()?, &self.target);
+        let all = ["crates", "data", "ffi-tests"];
+        cmd!(shell, "{linters}/bin/ruff check --no-cache {all...}").run()?;
+        cmd!(shell, "{linters}/bin/ruff format --no-cache --check --line-length 100 {all...}")
+            .run()?;
+        // One at a time, since scripts share names.
+        for script in cmd!(shell, "find crates data -name *.py").read()?.lines() {
+            cmd!(shell, "python3 -m mypy --strict --ignore-missing-imports --cache-dir {target}/mypy {script}")
+                .env("PYTHONPATH", &linters)
+                .run()?;
+        }
+        Ok(())
     }
 
     /// Tests that need something are marked as ignored, and their names say what they need.

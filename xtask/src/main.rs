@@ -31,7 +31,7 @@ enum Task {
     Build,
     /// Run every test that this machine can run
     Test,
-    /// Check formatting and run clippy
+    /// Check formatting, and run clippy, ruff and mypy
     Lint,
     /// Run the benchmarks; `cargo xtask bench --help` lists the options
     #[command(disable_help_flag = true)]

@@ -42,6 +42,11 @@ impl Workspace {
         Ok(())
     }
 
+    /// A folder for `PYTHONPATH` with ruff and mypy.
+    pub(crate) fn provide_python_linters(&self) -> Result<PathBuf> {
+        self.fetch("ruff and mypy", "ruff==0.14.* mypy==1.18.*", "target/tools/linters")
+    }
+
     fn fetch(&self, tool: &str, wheels: &str, folder: &str) -> Result<PathBuf> {
         let shell = &self.shell;
         let path = shell.current_dir().join(folder);
@@ -50,7 +55,8 @@ impl Workspace {
             // An interrupted download must not pass for a finished one.
             let partial = path.with_extension("partial");
             shell.remove_path(&partial)?;
-            cmd!(shell, "python3 -m pip install --quiet --disable-pip-version-check --target {partial} {wheels}")
+            let wheels = wheels.split(' ');
+            cmd!(shell, "python3 -m pip install --quiet --disable-pip-version-check --target {partial} {wheels...}")
                 .run()?;
             std::fs::rename(partial, &path)?;
         }

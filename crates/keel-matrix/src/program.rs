@@ -143,8 +143,14 @@ impl Plan {
         /// A pass waits for any that is this far back, which keeps the search short.
         const HORIZON: usize = 64;
         let of = |nth: usize| &calls[self.passes[nth].calls.clone()];
-        let conflict = |a: &Call, b: &Call| a.conflicts_with(b) || [a, b].iter().any(|call| call.note::<FollowsAddresses>().is_some());
-        let must_wait = |nth: usize, earlier: usize| earlier + HORIZON < nth || of(earlier).iter().any(|a| of(nth).iter().any(|b| conflict(a, b)));
+        let conflict = |a: &Call, b: &Call| {
+            a.conflicts_with(b)
+                || [a, b].iter().any(|call| call.note::<FollowsAddresses>().is_some())
+        };
+        let must_wait = |nth: usize, earlier: usize| {
+            earlier + HORIZON < nth
+                || of(earlier).iter().any(|a| of(nth).iter().any(|b| conflict(a, b)))
+        };
         let (mut lanes, mut next_product) = (vec![0; self.passes.len()], None);
         for nth in (0..lanes.len()).rev() {
             if of(nth)[0].note::<IsProduct>().is_some() {
@@ -154,11 +160,15 @@ impl Plan {
                 lanes[nth] = usize::from(next_product.is_some());
             }
         }
-        if std::env::var_os("T_ONE").is_some() { lanes.fill(0); }
+        if std::env::var_os("T_ONE").is_some() {
+            lanes.fill(0);
+        }
         let mut first_unawaited = [0; 2];
         let piece = |(nth, &lane): (usize, &usize)| {
             let first = &mut first_unawaited[lane];
-            let after = (*first..nth).rev().find(|earlier| lanes[*earlier] != lane && must_wait(nth, *earlier));
+            let after = (*first..nth)
+                .rev()
+                .find(|earlier| lanes[*earlier] != lane && must_wait(nth, *earlier));
             *first = after.map_or(*first, |after| after + 1).max(nth.saturating_sub(HORIZON));
             Piece { lane, after }
         };

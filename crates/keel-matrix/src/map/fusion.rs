@@ -105,7 +105,9 @@ impl Fusion {
             rows,
             packing,
             columns_apart: packing.per_row.value * kind.lanes(),
-            threads_ahead: gpu::multiprocessors(stream) * THREADS * std::env::var("T_AHEAD").map_or(2, |x| x.parse().unwrap()),
+            threads_ahead: gpu::multiprocessors(stream)
+                * THREADS
+                * std::env::var("T_AHEAD").map_or(2, |x| x.parse().unwrap()),
         };
         let shared_bytes = staged.len() * packs * THREADS * 16;
         let grid = Grid { shared_bytes, ..Grid::of_threads(rows * packing.per_row.value) };
