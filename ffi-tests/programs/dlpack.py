@@ -83,9 +83,7 @@ def main() -> None:
     add(view, 2)
     call("keel_dlpack_export", ctypes.byref(view), buffer, ctypes.byref(lent))
     tensor = torch.from_dlpack(python.PyCapsule_New(lent, UNUSED, None))
-    assert (
-        tensor.is_cuda and tensor.data_ptr() == view.data and tensor.stride() == (8, 1)
-    )
+    assert tensor.is_cuda and tensor.data_ptr() == view.data and tensor.stride() == (8, 1)
     tensor *= torch.arange(5, device=tensor.device)
 
     back = take(tensor[:, 1:])

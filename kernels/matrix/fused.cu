@@ -77,7 +77,7 @@ __device__ __forceinline__ void fused(const FusedArgs& args) {
     // Too few threads fit the GPU to keep its memory busy, so they also fetch for later ones.
     const Divisor::Result later = args.packing.per_row.divide(thread_index() + args.threads_ahead);
     const int64_t later_column = later.remainder * LANES<T> + threadIdx.x % PACKS * apart;
-    if (PACKS == 4 && args.threads_ahead && later.quotient < args.rows && later_column < args.packing.cols) {
+    if (PACKS == 4 && later.quotient < args.rows && later_column < args.packing.cols) {
 #pragma unroll 1
         for (int n = 0; n < int(args.staged_count); ++n) {
             asm volatile("prefetch.global.L2 [%0];" ::"l"(args.staged[n].row<T>(later.quotient) + later_column));

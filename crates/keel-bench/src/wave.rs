@@ -130,8 +130,15 @@ fn compare(
         Ok((seconds, maxima.context("there was a run")?))
     };
     let (seconds, maxima) = measure(&|| Run::keel(device, arguments))?;
-    let peer =
-        peer.map(|peer| measure(&|| Run::new(Command::new(&peer).args(arguments)))).transpose()?;
+    let peer = peer
+        .map(|peer| {
+            measure(&|| {
+                Run::new(
+                    Command::new(&peer).args(arguments).args(device.is_gpu().then_some("-gpu")),
+                )
+            })
+        })
+        .transpose()?;
     let mut row =
         Row::new(id, device, seconds, peer_name, peer.as_ref().map(|(seconds, _)| *seconds));
     if let Some((_, peer_maxima)) = peer {

@@ -37,7 +37,7 @@ mod view;
 pub use buffer::{Buffer, PinnedBuffer};
 pub use bytemuck::Pod;
 pub use cuda::blas::{Gemm, GemmPrecision};
-pub use cuda::graph::{Graph, Piece};
+pub use cuda::graph::Graph;
 pub use cuda::kernel::{Kernel, Launch, Module};
 pub use device::{Device, DeviceChoice, MemoryInfo};
 pub use discovery::{GpuInfo, gpu_is_expected, gpus};

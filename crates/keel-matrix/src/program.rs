@@ -1,9 +1,7 @@
 //! Calls that are recorded once and run many times.
 
-use std::ops::Range;
-
 use keel_core::recording::{Call, Recording, Scalar, Tape};
-use keel_core::{Graph, Piece, Pod, Result, Stream, View};
+use keel_core::{Graph, Pod, Result, Stream, View};
 
 use crate::map::Fusion;
 use crate::random::Draw;
@@ -45,17 +43,10 @@ struct Plan {
     is_captured: bool,
 }
 
-/// One call, or several that are fused.
-struct Pass {
-    calls: Range<usize>,
-    fusion: Option<Fusion>,
+enum Pass {
+    Call(usize),
+    Fused(Fusion),
 }
-
-/// The note of a product. On a GPU, other calls run beside products that they do not depend on.
-pub(crate) struct IsProduct;
-
-/// The note of a call that touches memory besides its operands.
-pub(crate) struct FollowsAddresses;
 
 impl Program {
     /// Ends a recording.
@@ -109,14 +100,12 @@ impl Program {
                     none => none.insert(Graph::new(stream.device())?),
                 };
                 if !plan.is_captured {
-                    graph.capture(&plan.pieces(calls), |nth| {
-                        plan.passes[nth].queue(stream, calls)
-                    })?;
+                    graph.capture(|| plan.queue(stream, calls))?;
                 }
                 plan.is_captured = plan.draws.is_empty();
                 graph.launch("program", stream)?;
             } else {
-                plan.passes.iter().try_for_each(|pass| pass.queue(stream, calls))?;
+                plan.queue(stream, calls)?;
             }
         }
         plan.draws.iter().for_each(|index| _ = calls[*index].note_mut().map(Draw::advance));
@@ -130,7 +119,7 @@ impl Plan {
         while next < calls.len() {
             let fusion = Fusion::of_first(stream, &calls[next..])?;
             let taken = fusion.as_ref().map_or(1, Fusion::calls);
-            passes.push(Pass { calls: next..next + taken, fusion });
+            passes.push(fusion.map_or(Pass::Call(next), Pass::Fused));
             next += taken;
         }
         let draws =
@@ -138,52 +127,13 @@ impl Plan {
         Ok(Self { stream_number: stream.number(), passes, draws, is_captured: false })
     }
 
-    /// Lane 0 takes the products, and whatever the next one has to wait for. The rest runs beside.
-    fn pieces(&self, calls: &[Call]) -> Vec<Piece> {
-        /// A pass waits for any that is this far back, which keeps the search short.
-        const HORIZON: usize = 64;
-        let of = |nth: usize| &calls[self.passes[nth].calls.clone()];
-        let conflict = |a: &Call, b: &Call| {
-            a.conflicts_with(b)
-                || [a, b].iter().any(|call| call.note::<FollowsAddresses>().is_some())
-        };
-        let must_wait = |nth: usize, earlier: usize| {
-            earlier + HORIZON < nth
-                || of(earlier).iter().any(|a| of(nth).iter().any(|b| conflict(a, b)))
-        };
-        let (mut lanes, mut next_product) = (vec![0; self.passes.len()], None);
-        for nth in (0..lanes.len()).rev() {
-            if of(nth)[0].note::<IsProduct>().is_some() {
-                next_product = Some(nth);
-            } else {
-                next_product = next_product.filter(|product| !must_wait(*product, nth));
-                lanes[nth] = usize::from(next_product.is_some());
-            }
-        }
-        if std::env::var_os("T_ONE").is_some() {
-            lanes.fill(0);
-        }
-        let mut first_unawaited = [0; 2];
-        let piece = |(nth, &lane): (usize, &usize)| {
-            let first = &mut first_unawaited[lane];
-            let after = (*first..nth)
-                .rev()
-                .find(|earlier| lanes[*earlier] != lane && must_wait(nth, *earlier));
-            *first = after.map_or(*first, |after| after + 1).max(nth.saturating_sub(HORIZON));
-            Piece { lane, after }
-        };
-        lanes.iter().enumerate().map(piece).collect()
-    }
-}
-
-impl Pass {
     /// # Safety
     /// The operands are valid.
     unsafe fn queue(&self, stream: &Stream, calls: &[Call]) -> Result<()> {
-        match &self.fusion {
+        self.passes.iter().try_for_each(|pass| match pass {
+            Pass::Call(index) => calls[*index].replay(stream),
             // SAFETY: the caller's promise.
-            Some(fusion) => unsafe { fusion.run(stream) },
-            None => calls[self.calls.start].replay(stream),
-        }
+            Pass::Fused(fusion) => unsafe { fusion.run(stream) },
+        })
     }
 }

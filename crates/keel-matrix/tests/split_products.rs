@@ -138,9 +138,7 @@ impl Product {
             norm / sgemm_norm,
             worst / sgemm_worst
         );
-        if std::env::var_os("T_ALL").is_none() {
-            assert!(norm <= 1.5 * sgemm_norm && worst <= 2.0 * sgemm_worst, "{name}");
-        }
+        assert!(norm <= 1.5 * sgemm_norm && worst <= 2.0 * sgemm_worst, "{name}");
         ours.iter().zip(&sgemm).any(|(ours, sgemm)| ours.is_finite() && ours != sgemm)
     }
 

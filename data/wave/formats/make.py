@@ -31,9 +31,7 @@ def write_netcdf(
         for axis, coordinates in axes.items():
             file.createDimension(axis, len(coordinates))
             variable = file.createVariable(axis, coordinates.dtype, (axis,))
-            variable.units = (
-                "degrees_north" if "lat" in axis.lower() else "degrees_east"
-            )
+            variable.units = "degrees_north" if "lat" in axis.lower() else "degrees_east"
             variable[:] = coordinates
         compressed = kind == "NETCDF4"
         grid = file.createVariable(
@@ -96,9 +94,7 @@ def main() -> None:
     tiles = {"tiled": True, "blockxsize": 16, "blockysize": 16, "compress": "deflate"}
     write_gdal("area.tif", "GTiff", lons, lats, z, predictor=3, **tiles)
     scaling = {"nodata": -32768, "scale": 0.5, "offset": -1000, "compress": "lzw"}
-    write_gdal(
-        "point.tif", "GTiff", lons, lats, packed, registration="Point", **scaling
-    )
+    write_gdal("point.tif", "GTiff", lons, lats, packed, registration="Point", **scaling)
     write_gdal("esri.asc", "AAIGrid", lons, lats, (-depths).astype("i2"), nodata=9999)
     write_gdal("surfer7.grd", "GS7BG", lons, lats, -depths, nodata=9999)
     for name, driver in [("projected.tif", "GTiff"), ("projected.nc", "netCDF")]:

@@ -122,9 +122,7 @@ def torch_operations(case: Case) -> Operations:
         "add_scaled": lambda: lib.add(x, y, alpha=0.5, out=t),
         "add_in_place": lambda: t.add_(y, alpha=0.5),
         "multiply_add": lambda: lib.addcmul(x, y, z, value=0.5, out=t),
-        "sigmoid_gradient": lambda: aten.sigmoid_backward.grad_input(
-            y, x, grad_input=t
-        ),
+        "sigmoid_gradient": lambda: aten.sigmoid_backward.grad_input(y, x, grad_input=t),
         "tanh_gradient": lambda: aten.tanh_backward.grad_input(y, x, grad_input=t),
         "two_slopes": lambda: lib.prelu(x, case.row),
         "row_squares": lambda: lib.linalg.vector_norm(x, dim=1).square_(),
@@ -135,9 +133,7 @@ def torch_operations(case: Case) -> Operations:
         "log_softmax": lambda: lib.log_softmax(x, 1),
         "normalize": lambda: lib.rms_norm(x, [case.cols], eps=0.0),
         "softmax_gradient": lambda: aten._softmax_backward_data(y, x, 1, x.dtype),
-        "log_softmax_gradient": lambda: aten._log_softmax_backward_data(
-            y, x, 1, x.dtype
-        ),
+        "log_softmax_gradient": lambda: aten._log_softmax_backward_data(y, x, 1, x.dtype),
         "gather_rows": lambda: lib.index_select(x, 0, case.by_row),
         "gather_columns": lambda: lib.index_select(x, 1, case.by_column),
         "scatter_rows": lambda: t.index_copy_(0, case.by_row, x),
@@ -173,26 +169,18 @@ def numpy_operations(case: Case) -> Operations:
         "sigmoid_gradient": lambda: np.multiply(
             np.multiply(t, np.subtract(1, t, out=spare), out=t), y, out=t
         ),
-        "tanh_gradient": lambda: np.multiply(
-            np.subtract(1, np.square(t, out=t), out=t), y, out=t
-        ),
+        "tanh_gradient": lambda: np.multiply(np.subtract(1, np.square(t, out=t), out=t), y, out=t),
         "row_squares": lambda: np.einsum("ij,ij->i", t, t),
         "row_dots": dots,
         "column_dots": lambda: np.einsum("ij,ij->j", t, y),
         "dot": lambda: dots().sum().item(),
-        "softmax": lambda: np.divide(
-            np.exp(centred(), out=t), t.sum(1, keepdims=True), out=t
-        ),
+        "softmax": lambda: np.divide(np.exp(centred(), out=t), t.sum(1, keepdims=True), out=t),
         "log_softmax": lambda: np.subtract(
             t, np.log(np.exp(centred(), out=spare).sum(1, keepdims=True)), out=t
         ),
-        "softmax_gradient": lambda: np.multiply(
-            t, np.subtract(y, dots(), out=spare), out=t
-        ),
+        "softmax_gradient": lambda: np.multiply(t, np.subtract(y, dots(), out=spare), out=t),
         "gather_rows": lambda: np.take(source, case.by_row, 0, out=spare, mode="clip"),
-        "gather_columns": lambda: np.take(
-            source, case.by_column, 1, out=spare, mode="clip"
-        ),
+        "gather_columns": lambda: np.take(source, case.by_column, 1, out=spare, mode="clip"),
         "scatter_rows": lambda: assign(t, case.by_row, source),
         "transpose": lambda: assign(case.turned, ..., source.T),
     }
@@ -220,15 +208,11 @@ def seconds_per_call(case: Case, call: Callable[[], Any]) -> float:
 def main() -> None:
     for name in sys.argv[2:]:
         case = Case(name)
-        for operation, call in (numpy_operations if ON_CPU else torch_operations)(
-            case
-        ).items():
+        for operation, call in (numpy_operations if ON_CPU else torch_operations)(case).items():
             case.t[...] = case.source
             result = call()
             checksum = (
-                result
-                if isinstance(result, float)
-                else abs(result).sum(dtype=lib.float64).item()
+                result if isinstance(result, float) else abs(result).sum(dtype=lib.float64).item()
             )
             print(name, operation, seconds_per_call(case, call), 0, checksum)
 

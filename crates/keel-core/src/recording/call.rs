@@ -128,16 +128,6 @@ impl Call {
         self.note.as_mut()?.downcast_mut()
     }
 
-    /// Whether either call's target overlaps an operand of the other.
-    pub fn conflicts_with(&self, other: &Self) -> bool {
-        let touches = |writer: &Self, user: &Self| {
-            user.operands
-                .iter()
-                .any(|operand| operand.bytes().overlaps(&writer.operands[0].bytes()))
-        };
-        touches(self, other) || touches(other, self)
-    }
-
     /// Makes the call on a stream of its device.
     pub fn replay(&self, stream: &Stream) -> Result<()> {
         (self.replay)(stream, self)

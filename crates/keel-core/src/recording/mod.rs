@@ -149,7 +149,7 @@ impl Nursery {
         })
     }
 
-    /// A lane's work runs in order, so its scratch memory can serve again.
+    /// A graph's work runs in order, so its scratch memory can serve again.
     pub(crate) fn reuse(device: &Device, bytes: usize) -> Option<Block> {
         let take = |nursery: &mut Self| {
             let fitting = nursery.kept.iter().enumerate().filter(|(_, block)| block.bytes >= bytes);

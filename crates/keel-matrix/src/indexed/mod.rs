@@ -8,7 +8,6 @@ use keel_core::{Error, FaultSlot, Result, Stream, View, ViewMut, require};
 
 use crate::element::numbered;
 use crate::operand::{Rows, Shape};
-use crate::program::FollowsAddresses;
 use crate::{Kind, Real};
 
 numbered! {
@@ -218,11 +217,10 @@ pub unsafe fn gather_from_addresses<T: Real>(
     let target = target.view();
     if stream.is_recording() {
         let operands = [Operand::of(stream, target), Operand::of(stream, addresses)];
-        let call = update.recorded(operands, |stream, call, update| {
+        return stream.record_call(update.recorded(operands, |stream, call, update| {
             // SAFETY: whoever runs the program vouches for the addresses again.
             unsafe { gather_from_addresses::<T>(stream, call.target(), call.view(1), update) }
-        });
-        return stream.record_call(call.map(|call| call.noting(FollowsAddresses)));
+        }));
     }
     let mut job = Job::by_address(stream, Route::FromAddresses, update, target.shape(), addresses)?;
     job.target = Rows::of(stream, target, "the target")?;
@@ -241,11 +239,10 @@ pub unsafe fn scatter_to_addresses<T: Real>(
 ) -> Result<()> {
     if stream.is_recording() {
         let operands = [Operand::of(stream, addresses), Operand::of(stream, source)];
-        let call = update.recorded(operands, |stream, call, update| {
+        return stream.record_call(update.recorded(operands, |stream, call, update| {
             // SAFETY: whoever runs the program vouches for the addresses again.
             unsafe { scatter_to_addresses::<T>(stream, call.view(0), call.view(1), update) }
-        });
-        return stream.record_call(call.map(|call| call.noting(FollowsAddresses)));
+        }));
     }
     let mut job = Job::by_address(stream, Route::ToAddresses, update, source.shape(), addresses)?;
     job.source = Rows::of(stream, source, "the source")?;

@@ -86,10 +86,7 @@ impl Fusion {
         }
         let (kind, Job { target: anchor, rows, cols, .. }) = (self.kind, self.steps[0].1);
         let packing = Packing::aligned(kind, Some(anchor), cols);
-        let tune = std::env::var("T_PACKS").map_or(0, |x| x.parse().unwrap());
         let (kernel, packs) = match (packing.per_row.value, rows * cols * kind.size() >= 4 << 20) {
-            _ if tune == 1 => (kind.pick(typed!("fused")), 1),
-            _ if tune == 2 => (kind.pick(typed!("fused_two")), 2),
             (128.., true) if kind == Kind::F32 => ("fused_four_f32", 4),
             (64.., true) => (kind.pick(typed!("fused_two")), 2),
             _ => (kind.pick(typed!("fused")), 1),
@@ -105,9 +102,7 @@ impl Fusion {
             rows,
             packing,
             columns_apart: packing.per_row.value * kind.lanes(),
-            threads_ahead: gpu::multiprocessors(stream)
-                * THREADS
-                * std::env::var("T_AHEAD").map_or(2, |x| x.parse().unwrap()),
+            threads_ahead: gpu::multiprocessors(stream) * THREADS * 4,
         };
         let shared_bytes = staged.len() * packs * THREADS * 16;
         let grid = Grid { shared_bytes, ..Grid::of_threads(rows * packing.per_row.value) };

@@ -12,7 +12,6 @@ use keel_core::{Buffer, Gemm, GemmPrecision, Result, Stream, View, ViewMut, requ
 
 use crate::element::numbered;
 use crate::operand::{Rows, Shape, recorded, scratch};
-use crate::program::IsProduct;
 use crate::{Blend, Function, Input, Kind, Real, cpu, map};
 
 /// A factor of a product.
@@ -61,11 +60,10 @@ pub fn multiply<T: Real>(
     let transposed = [left, right].map(|factor| matches!(factor, Factor::Transposed(_)));
     if stream.is_recording() {
         let operands = recorded(stream, target.view(), &[left.view(), right.view()]);
-        let call = Call::new(operands, &blend.scalars(), move |stream, call| {
+        return stream.record_call(Call::new(operands, &blend.scalars(), move |stream, call| {
             let [left, right] = [0, 1].map(|nth| if transposed[nth] { Factor::Transposed } else { Factor::Plain }(call.view(nth + 1)));
             multiply::<T>(stream, call.target(), left, right, Blend::of(call), precision)
-        });
-        return stream.record_call(call.map(|call| call.noting(IsProduct)));
+        }));
     }
     let ((rows, cols), inner) = (target.view().shape(), left.shape().1);
     require!(

@@ -74,10 +74,6 @@ impl Method {
         let sgemm = 5.5
             + job.rows as f64 * job.cols as f64 * job.inner as f64 / (0.17e6 * processors as f64);
         let methods = [Self::Prepared, Self::Direct(1), Self::Direct(2), Self::Direct(4)];
-        if let Ok(n) = std::env::var("T_SPLIT") {
-            let m = methods[n.parse::<usize>().unwrap()];
-            return m.microseconds(job, processors).map(|_| m);
-        }
         let timed = methods
             .into_iter()
             .filter_map(|method| Some((method, method.microseconds(job, processors)?)));
