@@ -534,6 +534,31 @@ typedef struct keel_wave_options {
    * The greatest depth of that node (-poi_max_depth).
    */
   double gauge_max_depth;
+  /**
+   * West, east, south and north of the part of a grid file to read; all 0 read all (--region).
+   */
+  double region[4];
+  /**
+   * Degrees between the nodes to read from a grid file; 0 reads all (--resolution).
+   */
+  double resolution;
+  /**
+   * Positive joins the west and east ends, and 0 leaves them open. Negative joins them if a
+   * file in any format but Surfer 6 spans 360 degrees (--periodic).
+   */
+  int32_t periodic;
+  /**
+   * Non-zero lets faults slip at their rupture times and over their rise times (--timed).
+   */
+  int32_t timed_rupture;
+  /**
+   * Non-zero adds the uplift from horizontal motion of a sloping sea floor (--horizontal).
+   */
+  int32_t horizontal_motion;
+  /**
+   * Non-zero smooths the uplift by Kajiura's filter (--kajiura).
+   */
+  int32_t kajiura_filter;
 } keel_wave_options;
 
 /**
@@ -590,6 +615,20 @@ typedef struct keel_wave_site {
 } keel_wave_site;
 
 /**
+ * Measurements to draw over a gauge's series. It never grows.
+ */
+typedef struct keel_wave_observation {
+  /**
+   * The gauge's name.
+   */
+  const char *gauge;
+  /**
+   * A file with two columns: seconds since the earthquake, and metres.
+   */
+  const char *path;
+} keel_wave_observation;
+
+/**
  * Which files `keel_wave_run` writes. Start from `keel_wave_outputs_init`.
  */
 typedef struct keel_wave_outputs {
@@ -613,6 +652,26 @@ typedef struct keel_wave_outputs {
    * Seconds of real time between early copies of the final files; 0 writes none (-dump).
    */
   double dump_interval;
+  /**
+   * A NetCDF file for the maxima, the arrival times and the gauges, or null (--netcdf).
+   */
+  const char *netcdf;
+  /**
+   * A PNG file for a map and the gauges' series, or null (--plot).
+   */
+  const char *picture;
+  /**
+   * Measurements to draw in it (--observed).
+   */
+  const struct keel_wave_observation *observations;
+  /**
+   * How many of those there are.
+   */
+  size_t observation_count;
+  /**
+   * Non-zero puts the frames in the NetCDF file, not in files of their own (--netcdf-frames).
+   */
+  int64_t frames_in_netcdf;
 } keel_wave_outputs;
 
 /**
@@ -668,7 +727,8 @@ typedef struct keel_wave_window {
 } keel_wave_window;
 
 /**
- * One of `KEEL_WAVE_HEIGHT`, `KEEL_WAVE_MAX_HEIGHT` and `KEEL_WAVE_ARRIVAL_TIME`.
+ * One of `KEEL_WAVE_HEIGHT`, `KEEL_WAVE_MAX_HEIGHT`, `KEEL_WAVE_ARRIVAL_TIME` and
+ * `KEEL_WAVE_DEPTH`.
  */
 typedef int32_t keel_wave_field;
 
@@ -723,6 +783,80 @@ typedef struct keel_wave_timings {
    */
   uint64_t node_steps;
 } keel_wave_timings;
+
+/**
+ * How `keel_wave_run_ensemble` runs. Start from `keel_wave_ensemble_options_init`. The callbacks
+ * are called on the caller's thread.
+ */
+typedef struct keel_wave_ensemble_options {
+  /**
+   * Set by `keel_wave_ensemble_options_init`.
+   */
+  size_t size;
+  /**
+   * The start of every path; null means "eWave" (-label).
+   */
+  const char *label;
+  /**
+   * A PNG file for the map of greatest heights, or null (--plot).
+   */
+  const char *picture;
+  /**
+   * Rising heights in metres whose probability of being exceeded is mapped (--exceed).
+   */
+  const double *thresholds;
+  /**
+   * How many of those there are; 0 takes 0.1, 0.3, 1 and 3 m.
+   */
+  size_t threshold_count;
+  /**
+   * Hears of each failed scenario and rejected gauge, on rank 0; may be null.
+   */
+  void (*warn)(void *context, const char *text);
+  /**
+   * Passed to `warn`.
+   */
+  void *warn_context;
+  /**
+   * This process's number from 0, among those that make the same call and see the same files.
+   */
+  size_t rank;
+  /**
+   * How many such processes there are.
+   */
+  size_t ranks;
+  /**
+   * With several ranks: waits for all, and replaces each byte by the largest that any has there,
+   * as `MPI_Allreduce(MPI_IN_PLACE, bytes, count, MPI_UINT8_T, MPI_MAX, comm)` does.
+   */
+  void (*take_largest)(void *context, uint8_t *bytes, size_t count);
+  /**
+   * Passed to `take_largest`.
+   */
+  void *team_context;
+  /**
+   * Non-zero drops an earlier run's progress rather than resume it (--restart).
+   */
+  int64_t restart;
+} keel_wave_ensemble_options;
+
+/**
+ * How an ensemble ended. All is 0 on ranks other than 0.
+ */
+typedef struct keel_wave_ensemble_report {
+  /**
+   * Scenarios that are in the maps.
+   */
+  size_t finished;
+  /**
+   * Those of them that an earlier run had finished.
+   */
+  size_t resumed;
+  /**
+   * Scenarios that failed.
+   */
+  size_t failed;
+} keel_wave_ensemble_report;
 
 /**
  * For people, with the link and the notes.
@@ -1241,6 +1375,11 @@ typedef struct keel_wave_timings {
  */
 #define KEEL_WAVE_ARRIVAL_TIME 2
 
+/**
+ * The depth in metres that the solver uses; 0 on land.
+ */
+#define KEEL_WAVE_DEPTH 3
+
 #ifdef __cplusplus
 extern "C" {
 #endif // __cplusplus
@@ -1755,8 +1894,9 @@ keel_status keel_task_get_times(const struct keel_task *task,
 void keel_task_free(struct keel_task *task);
 
 /**
- * Creates a solver from easyWave's input files: a Surfer 6 grid, a fault file or uplift grid,
- * and a gauge file. `gauge_path` and `options` may be null.
+ * Creates a solver from files: a grid (NetCDF, GeoTIFF, ESRI ASCII or Surfer), a source (faults,
+ * .param, .fsp or an uplift grid), and gauges (easyWave's or CSV).
+ * `gauge_path` and `options` may be null.
  */
 keel_status keel_wave_create_from_files(const char *grid_path,
                                         const char *source_path,
@@ -1792,7 +1932,7 @@ keel_status keel_wave_synchronize(struct keel_wave *wave);
 
 /**
  * Takes the steps up to the time `seconds` and writes easyWave's frames, maxima, arrival times
- * and gauge files. Each appears whole or not at all. `outputs` may be null.
+ * and gauge files, and any NetCDF file and picture. Each appears whole or not at all. `outputs` may be null.
  */
 keel_status keel_wave_run(struct keel_wave *wave,
                           double seconds,
@@ -1856,6 +1996,27 @@ keel_status keel_wave_get_timings(struct keel_wave *wave,
  * Frees a solver.
  */
 void keel_wave_free(struct keel_wave *wave);
+
+/**
+ * Sets the defaults. Pass `sizeof *ensemble` as `size`.
+ */
+keel_status keel_wave_ensemble_options_init(struct keel_wave_ensemble_options *ensemble,
+                                            size_t size);
+
+/**
+ * Runs a list of sources on one grid for `seconds` each, or resumes such a run, and writes each
+ * one's gauge files and maps over all, as `keel wave ensemble` does. Scenarios that fail are left
+ * out and counted. `gauge_path`, `options` and `ensemble` may be null. Pass `sizeof *report` as
+ * `size`.
+ */
+keel_status keel_wave_run_ensemble(const char *grid_path,
+                                   const char *list_path,
+                                   const char *gauge_path,
+                                   double seconds,
+                                   const struct keel_wave_options *options,
+                                   const struct keel_wave_ensemble_options *ensemble,
+                                   struct keel_wave_ensemble_report *report,
+                                   size_t size);
 
 /**
  * Sets the defaults. Pass `sizeof *options` as `size`.

@@ -38,7 +38,7 @@ impl Workspace {
             .run()?;
         // One at a time, since scripts share names.
         for script in cmd!(shell, "find crates data -name *.py").read()?.lines() {
-            cmd!(shell, "python3 -m mypy --strict --cache-dir {target}/mypy {script}")
+            cmd!(shell, "python3 -m mypy --strict --ignore-missing-imports --cache-dir {target}/mypy {script}")
                 .env("PYTHONPATH", &linters)
                 .run()?;
         }

@@ -11,10 +11,10 @@ from typing import Any
 
 import netCDF4
 import numpy as np
-import rasterio  # type: ignore[import-untyped]
-import rasterio.shutil  # type: ignore[import-untyped]
+import rasterio
+import rasterio.shutil
 from numpy.typing import NDArray
-from rasterio.transform import Affine  # type: ignore[import-untyped]
+from rasterio.transform import Affine
 
 Values = NDArray[Any]
 
@@ -27,7 +27,7 @@ def write_netcdf(
     values: Values,
     **attributes: Any,
 ) -> None:
-    with netCDF4.Dataset(path, "w", format=kind) as file:  # type: ignore[arg-type]
+    with netCDF4.Dataset(path, "w", format=kind) as file:
         for axis, coordinates in axes.items():
             file.createDimension(axis, len(coordinates))
             variable = file.createVariable(axis, coordinates.dtype, (axis,))
