@@ -7,14 +7,13 @@ use std::process::Command;
 use anyhow::{Context, Result, ensure};
 use keel_core::Device;
 
-use crate::bench::{Bench, Row, output_of, prefix};
+use crate::bench::{Bench, Row, compile, output_of};
 
 const LARGE: [&str; 4] =
     ["f32:16384x8191+0", "f32:16384x8191+1", "f64:16384x8191+0", "f64:16384x8191+1"];
 const SMALL: [&str; 4] = ["f32:256x1024+0", "f32:256x1024+1", "f64:256x1024+0", "f64:256x1024+1"];
 const SHAPES: [&str; 4] =
     ["f32:2000000x3+0", "f32:1000000x40+0", "f32:8x2000000+0", "f32:5000x3001+0"];
-const ON_CPU: [&str; 4] = [LARGE[0], SMALL[0], LARGE[2], SMALL[2]];
 
 /// One operation on one type, shape and first column.
 struct Timing {
@@ -65,9 +64,12 @@ pub(crate) fn run(bench: &mut Bench) -> Result<()> {
             bench.report(Row { note: note.unwrap_or_default(), ..row });
         }
     }
-    if bench.wants("matrix.cpu") {
+    for (id, nth) in [("matrix.cpu", 0), ("matrix.f64.cpu", 2)] {
+        if !bench.wants(id) {
+            continue;
+        }
         let cpu = Device::cpu();
-        let pairs = measure(bench, folder.path(), &cpu, "cpu", &ON_CPU)?;
+        let pairs = measure(bench, folder.path(), &cpu, "cpu", &[LARGE[nth], SMALL[nth]])?;
         let has_peer = pairs.iter().any(|(_, theirs)| theirs.is_some());
         let compared = || pairs.iter().filter(|(_, theirs)| theirs.is_some() == has_peer);
         let mean = |seconds: fn(&Pair) -> f64| {
@@ -75,11 +77,11 @@ pub(crate) fn run(bench: &mut Bench) -> Result<()> {
                 .exp()
         };
         let theirs = has_peer.then(|| mean(|(_, theirs)| theirs.unwrap_or_default()));
-        let row = Row::new("matrix.cpu", &cpu, mean(|(ours, _)| ours.seconds), "NumPy", theirs);
+        let row = Row::new(id, &cpu, mean(|(ours, _)| ours.seconds), "NumPy", theirs);
         bench.report(Row { note: format!("the geometric mean of {}", compared().count()), ..row });
         for (ours, theirs) in compared() {
             bench.report(Row::new(
-                &format!("matrix.cpu/{}", ours.name()),
+                &format!("{id}/{}", ours.name()),
                 &cpu,
                 ours.seconds,
                 "NumPy",
@@ -97,26 +99,16 @@ fn measure(
     mode: &str,
     cases: &[&str],
 ) -> Result<Vec<Pair>> {
-    let (program, script) = (folder.join("keel"), folder.join("peer.py"));
-    if !program.exists() {
-        let (prefix, source) = (prefix()?, folder.join("keel.cpp"));
-        std::fs::write(&source, include_str!("keel.cpp"))?;
-        std::fs::write(&script, include_str!("peer.py"))?;
-        let paths = [("-I", "include"), ("-L", "lib"), ("-Wl,-rpath,", "lib")];
-        let mut compiler = Command::new("c++");
-        compiler.args(["-O2", "-Wall", "-Wextra", "-Werror"]).arg(source);
-        compiler.args(paths.map(|(flag, part)| format!("{flag}{}", prefix.join(part).display())));
-        output_of(compiler.args(["-lkeel", "-ldl", "-o"]).arg(&program))?;
-    }
+    let program = compile(folder, include_str!("keel.cpp"))?;
     let ours = timings(
         Command::new(program).env("KEEL_DEVICE", device.to_string()).arg(mode).args(cases),
     )?;
-    let python = || Command::new(bench.peer("python").unwrap_or(Path::new("python3")));
     let library = if device.is_gpu() { "torch" } else { "numpy" };
-    let probe = format!("import importlib.util; assert importlib.util.find_spec('{library}')");
-    let theirs = match output_of(python().args(["-c", &probe])) {
-        Ok(_) => timings(python().arg(script).arg(mode).args(cases))?,
-        Err(_) => Vec::new(),
+    let theirs = match bench.python_with(library) {
+        Some(mut python) => {
+            timings(python.args(["-c", include_str!("peer.py"), mode]).args(cases))?
+        }
+        None => Vec::new(),
     };
     let pair = |ours: Timing| {
         let Some(same) = theirs.iter().find(|theirs| theirs.name() == ours.name()) else {
