@@ -28,6 +28,8 @@ impl Workspace {
                 "data/wave/pois/chile_offshore.poi",
             ],
         )?;
+        let wave = root.join("data/wave");
+        cmd!(shell, "{prefix}/bin/keel wave -grid {wave}/grids/chile.grd -source {wave}/sources/maule2010_usgs.flt -poi {wave}/pois/chile_offshore.poi -time 240 -propagation 0 -progress 0 --netcdf tsunami.nc --plot tsunami.png").run()?;
         run_example("train.cpp", &[])?;
         cmd!(
             shell,
