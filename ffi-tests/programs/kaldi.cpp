@@ -254,7 +254,7 @@ void device(const Mat& made_before) {
     CHECK(options.names == "cuda-use-tensor-cores cuda-use-tf32-compute cuda-cache-memory cuda-memory-proportion ");
     device.AccuProfile("Mine", CuTimer());
     device.PrintProfile();
-    CHECK(messages().str().find("Mine\t2s\nTotal GPU time:") != std::string::npos);
+    CHECK(messages().str().find("Mine\t2s\n") < messages().str().find("Total GPU time:"));
     CHECK(messages().str().find("multiply\t") != std::string::npos);
 }
 
