@@ -34,13 +34,22 @@ pub(super) fn run_fused(stream: &Stream, kind: Kind, steps: &[(Function, Job)]) 
     const TILE: usize = 4096;
     let Job { rows, cols, .. } = steps[0].1;
     let weight: usize = steps.iter().map(|(function, _)| kind.size() * function.cost()).sum();
-    let with_body = |&(function, job): &(Function, Job)| {
+    let with_body = |&(function, mut job): &(Function, Job)| {
+        // Short rows are slow, and a step without a broadcast can take a tile as one stretch.
+        if cols <= TILE {
+            job.flatten();
+        }
         (kind.pick([function.body::<f32>(), function.body::<f64>()]), job)
     };
     let steps: Vec<_> = steps.iter().map(with_body).collect();
     cpu::run(stream, "map.fused", (rows * cols).saturating_mul(weight), move |workers| {
         workers.for_each_tile((rows, cols), ((TILE / cols).max(1), TILE), &|rows, columns| {
-            steps.iter().for_each(|(body, job)| body(job, rows.clone(), columns.clone()));
+            for (body, job) in &steps {
+                match job.cols == cols {
+                    true => body(job, rows.clone(), columns.clone()),
+                    false => body(job, 0..1, rows.start * cols..rows.end * cols),
+                }
+            }
         });
     })
 }
