@@ -187,11 +187,31 @@ void device_and_profile() {
 }
 
 template <typename T>
+void recorded() {
+    CuMatrix<T> x = matrix<T>("1 2; 3 4");
+    keel_program* program;
+    size_t factor;
+    OK(keel_recording_begin(KEEL_DEVICE_DEFAULT));
+    OK(keel_recording_add_scalar(0.5, &factor));
+    {
+        CuMatrix<T> square(2, 2);
+        square.Gemm('N', 'N', 1, x, x, 0);
+        x.AddScaled(T(0.5), square, 1);
+    }
+    OK(keel_recording_finish(&program));
+    OK(keel_program_set_scalar(program, factor, 2));
+    OK(keel_program_run(program));
+    CHECK(shows(x, "15 22; 33 48"));
+    keel_program_free(program);
+}
+
+template <typename T>
 void arithmetic() {
     storage_and_views<T>();
     members<T>();
     functions<T>();
     random_numbers<T>();
+    recorded<T>();
 }
 
 }  // namespace
