@@ -254,7 +254,8 @@ void device(const Mat& made_before) {
     CHECK(options.names == "cuda-use-tensor-cores cuda-use-tf32-compute cuda-cache-memory cuda-memory-proportion ");
     device.AccuProfile("Mine", CuTimer());
     device.PrintProfile();
-    CHECK(messages().str().find("Mine\t2s\n") < messages().str().find("Total GPU time:"));
+    const size_t total = messages().str().find("s\nTotal GPU time:");
+    CHECK(total != std::string::npos && messages().str().find("Mine\t2s\n") < total);
     CHECK(messages().str().find("multiply\t") != std::string::npos);
 }
 
