@@ -105,6 +105,7 @@ impl Pool {
     /// A block that is ready for work on `ordered`, or without one for the host. `bytes` is
     /// neither 0 nor above `isize::MAX`.
     pub(crate) fn allocate(&self, bytes: usize, ordered: Option<&Timeline>) -> Result<Block> {
+        crate::testing::count_allocation(bytes)?;
         let mut state = self.state.lock();
         let size = if state.bypassed { bytes } else { rounded(bytes) };
         let mut reusable = None;

@@ -15,6 +15,7 @@ const CHECKED_FROM: usize = 64 << 20;
 /// A zeroed vector, or [`Error::OutOfMemory`] naming `purpose`.
 pub fn try_vec<T: Zeroable>(len: usize, purpose: &str) -> Result<Vec<T>> {
     let requested = len.saturating_mul(size_of::<T>());
+    crate::testing::count_allocation(requested)?;
     let vector = fits(requested).then(|| bytemuck::try_zeroed_vec::<T>(len).ok()).flatten();
     let mut vector = vector.ok_or_else(|| Error::OutOfMemory {
         purpose: purpose.into(),
