@@ -28,6 +28,7 @@ mod fork;
 mod pool;
 pub mod profile;
 pub mod recording;
+mod slab;
 mod stream;
 mod tasks;
 pub mod testing;
@@ -46,6 +47,8 @@ pub use event::Event;
 pub use fault::FaultSlot;
 pub use file::{check_writable, write_whole};
 pub use pool::{Pool, PoolStats};
+#[doc(hidden)]
+pub use slab::Slab;
 pub use stream::Stream;
 pub use tasks::{Order, Task, TaskGroup, TaskOptions, TaskTimes};
 pub use view::{Place, View, ViewMut};

@@ -123,15 +123,36 @@ impl Pool {
                 state.stats.cached -= key.0;
                 state.cache.remove(&key).expect("the key was just seen").0
             }
-            None => self.allocate_fresh(&mut state, size)?,
+            None => {
+                let start = self.allocate_fresh(&mut state, size, || self.source.allocate(size))?;
+                Block { start, bytes: size }
+            }
         };
         let number = state.stats.allocations;
         state.live.insert(block.start.addr().get(), (block.bytes, bytes, number));
-        let stats = &mut state.stats;
-        stats.allocations += 1;
-        stats.in_use += block.bytes;
-        stats.peak_in_use = stats.peak_in_use.max(stats.in_use);
+        state.stats.count_allocation(block.bytes);
         Ok(block)
+    }
+
+    /// Counts what `attempt` allocates past the cache. It returns `None` if memory ran out.
+    pub(crate) fn allocate_uncached<T>(
+        &self,
+        bytes: usize,
+        attempt: impl Fn() -> Result<Option<T>>,
+    ) -> Result<T> {
+        crate::testing::count_allocation(bytes)?;
+        let mut state = self.state.lock();
+        let memory = self.allocate_fresh(&mut state, bytes, attempt)?;
+        state.stats.count_allocation(bytes);
+        Ok(memory)
+    }
+
+    pub(crate) fn forget_uncached(&self, bytes: usize) {
+        self.state.lock().stats.in_use -= bytes;
+    }
+
+    pub(crate) fn source(&self) -> Source {
+        self.source
     }
 
     pub(crate) fn free(&self, block: Block, fence: Fence) {
@@ -168,19 +189,24 @@ impl Pool {
         (address < start + size).then(|| ((start + asked).saturating_sub(address), *number))
     }
 
-    fn allocate_fresh(&self, state: &mut State, bytes: usize) -> Result<Block> {
+    fn allocate_fresh<T>(
+        &self,
+        state: &mut State,
+        bytes: usize,
+        attempt: impl Fn() -> Result<Option<T>>,
+    ) -> Result<T> {
         let in_use = state.stats.in_use;
         let Some(room) = state.cap.saturating_sub(in_use).checked_sub(bytes) else {
             let shortage = format!("the pool's cap is {} bytes, with {in_use} in use", state.cap);
             return Err(self.exhausted(bytes, shortage));
         };
         self.shrink_cache(state, room.min(state.stats.peak_in_use.max(CACHE_ALLOWANCE)))?;
-        let mut start = self.source.allocate(bytes)?;
-        if start.is_none() {
+        let mut memory = attempt()?;
+        if memory.is_none() {
             self.shrink_cache(state, 0)?;
-            start = self.source.allocate(bytes)?;
+            memory = attempt()?;
         }
-        let Some(start) = start else {
+        let Some(memory) = memory else {
             let free = match self.source {
                 Source::Gpu(gpu) => gpu.memory_info()?.free,
                 _ => memory::info().free,
@@ -188,7 +214,7 @@ impl Pool {
             return Err(self.exhausted(bytes, format!("only {free} bytes are free")));
         };
         state.stats.fresh_allocations += 1;
-        Ok(Block { start, bytes })
+        Ok(memory)
     }
 
     /// Releases the blocks that were freed longest ago until at most `limit` bytes are cached.
@@ -217,6 +243,14 @@ impl Pool {
             Source::Pinned(_) => "a pinned buffer".into(),
         };
         Error::OutOfMemory { purpose, requested, shortage }
+    }
+}
+
+impl PoolStats {
+    fn count_allocation(&mut self, bytes: usize) {
+        self.allocations += 1;
+        self.in_use += bytes;
+        self.peak_in_use = self.peak_in_use.max(self.in_use);
     }
 }
 

@@ -61,12 +61,12 @@ fn layout(bytes: usize) -> Option<Layout> {
     Layout::from_size_align(bytes.max(1), 256).ok()
 }
 
-fn fits(bytes: usize) -> bool {
+pub(super) fn fits(bytes: usize) -> bool {
     bytes < CHECKED_FROM || bytes <= info().free
 }
 
 /// Huge pages make the first touch of a large block several times faster.
-fn prefer_huge_pages(start: *mut u8, bytes: usize) {
+pub(super) fn prefer_huge_pages(start: *mut u8, bytes: usize) {
     let skipped = start.align_offset(HUGE_PAGE);
     let whole_pages = bytes.saturating_sub(skipped) / HUGE_PAGE * HUGE_PAGE;
     if whole_pages > 0 {

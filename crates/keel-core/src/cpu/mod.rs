@@ -2,6 +2,7 @@
 
 pub(crate) mod hostile;
 pub(crate) mod memory;
+pub(crate) mod pages;
 pub(crate) mod rows;
 
 use std::sync::Arc;

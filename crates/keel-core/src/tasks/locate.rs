@@ -31,6 +31,21 @@ enum Memory {
     Of(Device),
 }
 
+impl Device {
+    /// The device whose memory an address is in, be it Keel's or the caller's. Host memory of any
+    /// kind is the CPU's.
+    pub fn holding<T>(address: *const T) -> Result<Self> {
+        match End::identify(&candidates(&Self::default_device()?), address.addr())?.0 {
+            Memory::Of(device) => Ok(device),
+            Memory::Ordinary | Memory::Pinned => Ok(Self::cpu()),
+        }
+    }
+}
+
+fn candidates(home: &Device) -> Vec<Device> {
+    [home.clone(), Device::cpu()].into_iter().chain(Device::opened_gpus()).collect()
+}
+
 impl Route {
     pub(super) fn find(
         home: &Device,
@@ -38,8 +53,7 @@ impl Route {
         source: *const u8,
         bytes: usize,
     ) -> Result<Self> {
-        let mut devices = vec![home.clone(), Device::cpu()];
-        devices.extend(Device::opened_gpus());
+        let devices = candidates(home);
         let target = End::find(&devices, target as usize, bytes, "target")?;
         let source = End::find(&devices, source as usize, bytes, "source")?;
         let apart =

@@ -1,0 +1,52 @@
+//! Host addresses that are given memory page by page.
+
+use std::ops::Range;
+
+use super::memory;
+use crate::{Error, Result};
+
+pub(crate) fn smallest() -> usize {
+    // SAFETY: the call has no preconditions.
+    unsafe { libc::sysconf(libc::_SC_PAGESIZE) as usize }
+}
+
+pub(crate) fn reserve(bytes: usize) -> Result<usize> {
+    let flags = libc::MAP_PRIVATE | libc::MAP_ANONYMOUS;
+    // SAFETY: a new mapping at an address of the kernel's choice touches nothing of ours.
+    match unsafe { libc::mmap(std::ptr::null_mut(), bytes, libc::PROT_NONE, flags, -1, 0) } {
+        libc::MAP_FAILED => Err(Error::OutOfMemory {
+            purpose: "a range of addresses".into(),
+            requested: bytes,
+            shortage: format!("the system refused: {}", std::io::Error::last_os_error()),
+        }),
+        start => Ok(start as usize),
+    }
+}
+
+/// `None` if memory ran out.
+///
+/// # Safety
+/// The range is whole pages from [`reserve`].
+pub(crate) unsafe fn back(pages: Range<usize>) -> Option<()> {
+    let (start, access) = (pages.start as *mut u8, libc::PROT_READ | libc::PROT_WRITE);
+    // SAFETY: the caller's promise.
+    let allow = || unsafe { libc::mprotect(start.cast(), pages.len(), access) } == 0;
+    (memory::fits(pages.len()) && allow()).then(|| memory::prefer_huge_pages(start, pages.len()))
+}
+
+/// # Safety
+/// The range is whole pages from [`reserve`], which nothing uses any more.
+pub(crate) unsafe fn release(pages: Range<usize>) {
+    // SAFETY: the caller's promise.
+    unsafe {
+        libc::madvise(pages.start as _, pages.len(), libc::MADV_DONTNEED);
+        libc::mprotect(pages.start as _, pages.len(), libc::PROT_NONE);
+    }
+}
+
+/// # Safety
+/// The range is all that one [`reserve`] gave, and nothing uses it any more.
+pub(crate) unsafe fn free(addresses: Range<usize>) {
+    // SAFETY: the caller's promise.
+    unsafe { libc::munmap(addresses.start as _, addresses.len()) };
+}
