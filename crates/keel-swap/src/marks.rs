@@ -1,0 +1,121 @@
+//! Points in streams, and the queued work that a piece of memory must wait for.
+
+use std::sync::atomic::AtomicU64;
+use std::sync::atomic::Ordering::Relaxed;
+use std::thread::ThreadId;
+
+use keel_core::{Event, Result, Stream};
+
+/// More readers than this are searched for some that have finished.
+const MANY_READERS: usize = 8;
+
+/// One queue: a stream, and for the per-thread stream also a thread.
+#[derive(Clone, Copy, PartialEq, Eq)]
+pub(crate) struct Lane(u64, Option<ThreadId>);
+
+/// An event that knows its queue, so that waits which that queue implies can be left out.
+#[derive(Clone)]
+pub(crate) struct Mark {
+    lane: Lane,
+    number: u64,
+    event: Event,
+}
+
+/// The work queued on a piece of memory.
+#[derive(Clone, Default)]
+pub(crate) struct Uses {
+    writer: Option<Mark>,
+    /// The latest of each lane.
+    readers: Vec<Mark>,
+}
+
+impl Lane {
+    pub(crate) fn of(stream: &Stream) -> Self {
+        let is_per_thread = *stream == stream.device().per_thread_stream();
+        Self(stream.number(), is_per_thread.then(|| std::thread::current().id()))
+    }
+}
+
+impl Mark {
+    pub(crate) fn record(stream: &Stream) -> Result<Self> {
+        static RECORDED: AtomicU64 = AtomicU64::new(0);
+        Ok(Self {
+            lane: Lane::of(stream),
+            number: RECORDED.fetch_add(1, Relaxed),
+            event: stream.record()?,
+        })
+    }
+
+    pub(crate) fn has_passed(&self) -> Result<bool> {
+        self.event.is_complete()
+    }
+
+    pub(crate) fn wait_on_host(&self) -> Result<()> {
+        self.event.synchronize()
+    }
+}
+
+impl Uses {
+    /// What a reader must wait for.
+    pub(crate) fn writer(&self) -> impl Iterator<Item = &Mark> + Clone {
+        self.writer.iter()
+    }
+
+    /// What a writer must wait for.
+    pub(crate) fn all(&self) -> impl Iterator<Item = &Mark> + Clone {
+        self.writer.iter().chain(&self.readers)
+    }
+
+    /// Notes work that waited for [`Self::all`].
+    pub(crate) fn written(&mut self, end: Mark) {
+        self.writer = Some(end);
+        self.readers.clear();
+    }
+
+    /// Notes work that later writers must wait for.
+    pub(crate) fn read(&mut self, end: &Mark) {
+        if let Some(known) = self.readers.iter_mut().find(|known| known.lane == end.lane) {
+            if known.number < end.number {
+                *known = end.clone();
+            }
+            return;
+        }
+        if self.readers.len() >= MANY_READERS {
+            self.readers.retain(|reader| !reader.has_passed().unwrap_or(false));
+        }
+        self.readers.push(end.clone());
+    }
+}
+
+/// Holds later work on the stream back until the marks.
+#[cfg_attr(test, track_caller)]
+pub(crate) fn wait<'a>(stream: &Stream, marks: impl Iterator<Item = &'a Mark>) -> Result<()> {
+    #[cfg(test)]
+    if crate::model::omits_wait(std::panic::Location::caller()) {
+        return Ok(());
+    }
+    foreign(stream, marks).try_for_each(|mark| stream.wait(&mark.event))
+}
+
+/// Holds the host back until the marks.
+#[cfg_attr(test, track_caller)]
+pub(crate) fn wait_on_host<'a>(mut marks: impl Iterator<Item = &'a Mark>) -> Result<()> {
+    #[cfg(test)]
+    if crate::model::omits_wait(std::panic::Location::caller()) {
+        return Ok(());
+    }
+    marks.try_for_each(Mark::wait_on_host)
+}
+
+/// Whether [`wait`] could hold the stream back.
+pub(crate) fn could_stall<'a>(stream: &Stream, marks: impl Iterator<Item = &'a Mark>) -> bool {
+    foreign(stream, marks).any(|mark| !mark.has_passed().unwrap_or(true))
+}
+
+fn foreign<'a>(
+    stream: &Stream,
+    marks: impl Iterator<Item = &'a Mark>,
+) -> impl Iterator<Item = &'a Mark> {
+    let lane = Lane::of(stream);
+    marks.filter(move |mark| mark.lane != lane)
+}

@@ -1,0 +1,140 @@
+//! Random programs, run on a manager and on plain vectors side by side.
+
+mod run;
+
+use std::cell::{Cell, RefCell};
+use std::collections::BTreeSet;
+use std::io;
+use std::panic::Location;
+
+use keel_core::Device;
+use parking_lot::Mutex;
+use proptest::prelude::*;
+use proptest::strategy::ValueTree;
+use proptest::test_runner::{Config, RngSeed, TestRunner};
+
+use self::run::{BUFFERS, Case, Operation, STREAMS, Workbench};
+use crate::Access;
+
+type Site = &'static Location<'static>;
+
+/// Injected failures strike the whole process.
+static ONE_AT_A_TIME: Mutex<()> = Mutex::new(());
+
+thread_local! {
+    static WAITS: RefCell<BTreeSet<Site>> = const { RefCell::new(BTreeSet::new()) };
+    static OMITTED: Cell<Option<Site>> = const { Cell::new(None) };
+    static DISK_BYTES: Cell<usize> = const { Cell::new(usize::MAX) };
+}
+
+pub(crate) fn omits_wait(site: Site) -> bool {
+    WAITS.with_borrow_mut(|waits| waits.insert(site));
+    OMITTED.get() == Some(site)
+}
+
+pub(crate) fn check_disk_holds(bytes: usize) -> io::Result<()> {
+    if bytes <= DISK_BYTES.get() { Ok(()) } else { Err(io::ErrorKind::StorageFull.into()) }
+}
+
+fn operations() -> impl Strategy<Value = Operation> {
+    let (buffer, access) =
+        (0..BUFFERS, prop::sample::select(&[Access::Read, Access::Update, Access::Overwrite][..]));
+    let using = (buffer.clone(), access, 0..STREAMS, prop::bool::weighted(0.15));
+    prop_oneof![
+        40 => using.prop_map(|(buffer, access, stream, keep)| Operation::Use { buffer, access, stream, keep }),
+        5 => (0..BUFFERS).prop_map(Operation::Release),
+        2 => buffer.clone().prop_map(Operation::Discard),
+        1 => (buffer.clone(), sizes()).prop_map(|(buffer, size)| Operation::Resize(buffer, size)),
+        1 => (buffer.clone(), sizes()).prop_map(|(buffer, size)| Operation::Replace(buffer, size)),
+        2 => buffer.clone().prop_map(Operation::Prefetch),
+        2 => buffer.prop_map(Operation::SwapOut),
+        1 => (1..4u64).prop_map(Operation::FailAllocation),
+        1 => prop::bool::weighted(0.3).prop_map(Operation::DiskIsFull),
+    ]
+}
+
+/// In units. Equal sizes are common, since they can swap places.
+fn sizes() -> impl Strategy<Value = f64> {
+    prop_oneof![4 => Just(3.0), 4 => 0.5..6.0, 1 => 0.0..0.1, 1 => Just(0.0)]
+}
+
+fn cases() -> impl Strategy<Value = Case> {
+    let limits = (8.0..20.0, prop::option::weighted(0.6, 0.0..24.0), prop::bool::weighted(0.8));
+    let modes = (prop::bool::weighted(0.7), any::<bool>(), any::<bool>());
+    let iteration = prop::collection::vec(operations(), 1..40);
+    let sizes = prop::collection::vec(sizes(), BUFFERS);
+    (any::<u64>(), limits, modes, sizes, iteration, 1..5usize).prop_map(
+        |(
+            seed,
+            (budget, host_cap, spills),
+            (is_paged, hints, timeline),
+            sizes,
+            iteration,
+            iterations,
+        )| Case {
+            seed,
+            budget,
+            host_cap,
+            spills,
+            is_paged,
+            hints,
+            timeline,
+            sizes,
+            iteration,
+            iterations,
+        },
+    )
+}
+
+fn runner(cases: u32) -> TestRunner {
+    let cases = std::env::var("PROPTEST_CASES").map_or(cases, |text| text.parse().unwrap());
+    TestRunner::new(Config {
+        cases,
+        rng_seed: RngSeed::Fixed(6),
+        failure_persistence: None,
+        ..Config::default()
+    })
+}
+
+fn check(count: u32, device: impl Fn(u64) -> Device) {
+    let _alone = ONE_AT_A_TIME.lock();
+    let run = |case: Case| Workbench::run(&device(case.seed), &case).map_err(TestCaseError::fail);
+    runner(count).run(&cases(), run).unwrap();
+}
+
+#[test]
+fn reads_what_was_written_within_the_budget_cpu() {
+    check(200, |_| Device::separate_cpu());
+}
+
+#[test]
+fn reads_what_was_written_within_the_budget_hostile() {
+    check(500, Device::hostile);
+}
+
+#[test]
+#[ignore = "needs a GPU"]
+fn reads_what_was_written_within_the_budget_gpu() {
+    check(60, |_| keel_core::testing::gpu());
+}
+
+/// Leaves out each of the manager's waits in turn.
+#[test]
+fn the_model_notices_every_missing_wait() {
+    let _alone = ONE_AT_A_TIME.lock();
+    let fails_within = |count: usize| {
+        let mut runner = runner(0);
+        (0..count).any(|_| {
+            let case = cases().new_tree(&mut runner).unwrap().current();
+            Workbench::run(&Device::hostile(case.seed), &case).is_err()
+        })
+    };
+    assert!(!fails_within(100));
+    let sites = WAITS.take();
+    assert!(sites.len() >= 19, "the cases reach only {sites:?}");
+    let unnoticed = sites.into_iter().filter(|site| {
+        OMITTED.set(Some(site));
+        !fails_within(3000)
+    });
+    assert_eq!(unnoticed.map(ToString::to_string).collect::<Vec<_>>(), [""; 0]);
+}

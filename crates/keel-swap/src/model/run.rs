@@ -1,0 +1,308 @@
+//! Carries a case out. All of its own work is asynchronous, so that a missing wait can show.
+
+use std::ops::Range;
+
+use keel_core::testing::fail_allocation;
+use keel_core::{Device, Error, PinnedBuffer, Slab, Stream, View, ViewMut};
+
+use crate::residence::Scale;
+use crate::{Access, Lease, Manager, Options, SwapBuffer};
+
+pub(super) const BUFFERS: usize = 10;
+pub(super) const STREAMS: usize = 2;
+/// Where the packer reports sizes.
+const PINNED_OVERHEAD: usize = 4096;
+
+/// Sizes are in units of a few pages.
+#[derive(Clone, Debug)]
+pub(super) struct Case {
+    pub seed: u64,
+    pub budget: f64,
+    pub host_cap: Option<f64>,
+    pub spills: bool,
+    pub is_paged: bool,
+    pub hints: bool,
+    pub timeline: bool,
+    pub sizes: Vec<f64>,
+    pub iteration: Vec<Operation>,
+    pub iterations: usize,
+}
+
+#[derive(Clone, Copy, Debug)]
+pub(super) enum Operation {
+    Use { buffer: usize, access: Access, stream: usize, keep: bool },
+    Release(usize),
+    Discard(usize),
+    Resize(usize, f64),
+    Replace(usize, f64),
+    Prefetch(usize),
+    SwapOut(usize),
+    FailAllocation(u64),
+    DiskIsFull(bool),
+}
+
+type Outcome = Result<(), String>;
+
+pub(super) struct Workbench<'a> {
+    case: &'a Case,
+    device: &'a Device,
+    unit: usize,
+    page: usize,
+    random: fastrand::Rng,
+    streams: Vec<Stream>,
+    manager: Manager,
+    buffers: Vec<(SwapBuffer<u8>, Vec<u8>)>,
+    /// A buffer's number, its lease, and the number of its stream.
+    leases: Vec<(usize, Lease<u8>, usize)>,
+    /// Dense, half zero, and nearly all zero.
+    samples: [Vec<u8>; 3],
+    sources: [PinnedBuffer<u8>; 3],
+    results: PinnedBuffer<u8>,
+    expected: Vec<u8>,
+    disk_is_full: bool,
+}
+
+impl<'a> Workbench<'a> {
+    pub(super) fn run(device: &'a Device, case: &'a Case) -> Outcome {
+        let in_use = || [device.pool(), device.pinned_pool()].map(|pool| pool.stats().in_use);
+        let before = in_use();
+        let mut bench = Self::new(device, case);
+        let outcome = bench.run_all(in_use);
+        fail_allocation(0);
+        bench.set_disk_is_full(false);
+        drop(bench);
+        outcome?;
+        (in_use() == before).then_some(()).ok_or_else(|| "memory leaked".into())
+    }
+
+    fn new(device: &'a Device, case: &'a Case) -> Self {
+        let page = Slab::smallest_page(device).unwrap().unwrap();
+        let unit = if device.is_gpu() { page / 2 } else { 16 << 10 };
+        let bytes = |units: f64| (units * unit as f64) as usize;
+        let mut options = Options::new(bytes(case.budget));
+        options.host_cap = Some(bytes(case.host_cap.unwrap_or(1000.0)));
+        options.spill_folder = case.spills.then(std::env::temp_dir);
+        options.timeline = case.timeline;
+        let paged_from = if case.is_paged { 0 } else { usize::MAX };
+        let manager =
+            Manager::at_scale(device, &options, Scale { page, paged_from, packed_from: unit / 16 })
+                .unwrap();
+        let mut random = fastrand::Rng::with_seed(case.seed);
+        let samples = [0, 50, 97].map(|percent| sample(&mut random, 7 * unit, percent));
+        let pin = |sample: &Vec<u8>| {
+            let mut pinned = PinnedBuffer::zeroed(device, sample.len()).unwrap();
+            pinned.host().unwrap().copy_from_slice(sample);
+            pinned
+        };
+        let new_buffer =
+            |units: &f64| (manager.buffer(1, bytes(*units)).unwrap(), vec![0; bytes(*units)]);
+        Self {
+            case,
+            device,
+            unit,
+            page,
+            random,
+            streams: (0..STREAMS).map(|_| Stream::new(device).unwrap()).collect(),
+            buffers: case.sizes.iter().map(new_buffer).collect(),
+            manager,
+            leases: Vec::new(),
+            sources: samples.each_ref().map(pin),
+            samples,
+            results: PinnedBuffer::zeroed(device, 64 * unit).unwrap(),
+            expected: Vec::new(),
+            disk_is_full: false,
+        }
+    }
+
+    fn run_all(&mut self, in_use: impl Fn() -> [usize; 2]) -> Outcome {
+        let (case, own) = (self.case, in_use());
+        let cap = self.bytes(case.host_cap.unwrap_or(1000.0)) + PINNED_OVERHEAD;
+        if case.hints {
+            let uses = case.iteration.iter().filter_map(|operation| match *operation {
+                Operation::Use { buffer, access, .. } => Some(self.buffers[buffer].0.will(access)),
+                _ => None,
+            });
+            self.manager.hint(uses).unwrap();
+        }
+        for operation in (0..case.iterations).flat_map(|_| &case.iteration) {
+            // A few are skipped, so that predictions also fail.
+            if self.random.u8(..50) > 0 {
+                self.apply(*operation).map_err(|error| format!("{operation:?}: {error}"))?;
+            }
+            let [on_device, pinned] = [0, 1].map(|pool| in_use()[pool] - own[pool]);
+            if on_device > self.bytes(case.budget) || pinned > cap {
+                return Err(format!("{on_device} bytes on the device, and {pinned} pinned"));
+            }
+        }
+        fail_allocation(0);
+        self.set_disk_is_full(false);
+        self.leases.clear();
+        for buffer in 0..BUFFERS {
+            self.apply(Operation::Use { buffer, access: Access::Read, stream: 0, keep: false })?;
+            self.apply(Operation::Discard(buffer))?;
+        }
+        let stats = self.manager.stats().unwrap();
+        assert!(stats.peak_device_bytes <= self.bytes(case.budget) && stats.peak_host_bytes <= cap);
+        assert_eq!(stats.file_bytes, 0);
+        self.compare()
+    }
+
+    fn apply(&mut self, operation: Operation) -> Outcome {
+        let is_held = |buffer: usize| self.leases.iter().any(|(held, ..)| *held == buffer);
+        let outcome = match operation {
+            Operation::Use { buffer, access, stream, keep } => {
+                let is_written = |(held, lease, _): &mut (usize, Lease<u8>, usize)| {
+                    *held == buffer && (access != Access::Read || lease.view_mut().is_ok())
+                };
+                if self.leases.iter_mut().any(is_written) {
+                    return refused(self.buffers[buffer].0.acquire(access).map(drop));
+                }
+                let before = self.streams[stream].make_current();
+                let lease = self.buffers[buffer].0.acquire(access);
+                before.make_current();
+                match lease {
+                    Ok(lease) => return self.work(buffer, lease, access, stream, keep),
+                    Err(Error::OutOfMemory { shortage, .. })
+                        if shortage.contains("working set") =>
+                    {
+                        return self.may_be_over_budget(buffer).then_some(()).ok_or(shortage);
+                    }
+                    Err(error) => Err(error),
+                }
+            }
+            Operation::Release(which) if !self.leases.is_empty() => {
+                let (buffer, lease, stream) = self.leases.swap_remove(which % self.leases.len());
+                self.read(buffer, lease.view(), stream)?;
+                lease.release()
+            }
+            Operation::Release(_) => Ok(()),
+            Operation::Discard(buffer) if is_held(buffer) => {
+                return refused(self.buffers[buffer].0.discard());
+            }
+            Operation::SwapOut(buffer) if is_held(buffer) => {
+                return refused(self.buffers[buffer].0.swap_out());
+            }
+            Operation::Resize(buffer, _) | Operation::Replace(buffer, _) if is_held(buffer) => {
+                return refused(self.buffers[buffer].0.resize(1, 1));
+            }
+            Operation::Discard(buffer) => {
+                self.buffers[buffer].1.fill(0);
+                self.buffers[buffer].0.discard()
+            }
+            Operation::Resize(buffer, units) => {
+                let bytes = self.bytes(units);
+                self.buffers[buffer].1 = vec![0; bytes];
+                self.buffers[buffer].0.resize(1, bytes)
+            }
+            Operation::Replace(buffer, units) => {
+                let bytes = self.bytes(units);
+                self.manager
+                    .buffer(1, bytes)
+                    .map(|new| self.buffers[buffer] = (new, vec![0; bytes]))
+            }
+            Operation::Prefetch(buffer) => self.buffers[buffer].0.prefetch(),
+            Operation::SwapOut(buffer) => self.buffers[buffer].0.swap_out(),
+            Operation::FailAllocation(nth) => return Ok(_ = fail_allocation(nth)),
+            Operation::DiskIsFull(is_full) => return Ok(self.set_disk_is_full(is_full)),
+        };
+        let is_cramped = self.case.host_cap.is_some() && !self.case.spills;
+        match outcome {
+            Err(Error::OutOfMemory { shortage, .. }) if shortage.contains("a test") => Ok(()),
+            Err(Error::OutOfMemory { shortage, .. })
+                if is_cramped && shortage.contains("no spill") =>
+            {
+                Ok(())
+            }
+            Err(Error::Io { .. }) if self.disk_is_full => Ok(()),
+            other => other.map_err(|error| error.to_string()),
+        }
+    }
+
+    fn work(
+        &mut self,
+        buffer: usize,
+        mut lease: Lease<u8>,
+        access: Access,
+        stream: usize,
+        keep: bool,
+    ) -> Outcome {
+        let len = self.buffers[buffer].1.len();
+        if access != Access::Overwrite {
+            self.read(buffer, lease.view(), stream)?;
+        }
+        if access != Access::Read {
+            let part =
+                if access == Access::Update { self.random.usize(..=len)..len } else { 0..len };
+            // Mostly as dense as before, so that the size of the packed form is mostly foreseen.
+            let kind = if self.random.u8(..4) == 0 { self.random.usize(..3) } else { buffer % 3 };
+            let from = shifted(&part, 4 * self.random.usize(..self.unit / 4));
+            let target: ViewMut<'_, u8> = lease.view_mut().unwrap().columns(part.clone()).unwrap();
+            let source = self.sources[kind].view().columns(from.clone()).unwrap();
+            self.streams[stream].copy(target, source).unwrap();
+            self.buffers[buffer].1[part].copy_from_slice(&self.samples[kind][from]);
+        }
+        if keep {
+            self.leases.push((buffer, lease, stream));
+        }
+        Ok(())
+    }
+
+    fn read(&mut self, buffer: usize, view: View<'_, u8>, stream: usize) -> Outcome {
+        if self.expected.len() + view.shape().1 > self.results.view().shape().1 {
+            self.compare()?;
+        }
+        let place = shifted(&(0..view.shape().1), self.expected.len());
+        self.streams[stream].copy(self.results.view_mut().columns(place).unwrap(), view).unwrap();
+        self.expected.extend(&self.buffers[buffer].1);
+        Ok(())
+    }
+
+    fn compare(&mut self) -> Outcome {
+        self.device.synchronize().unwrap();
+        let expected = std::mem::take(&mut self.expected);
+        let is_same = self.results.host().unwrap().starts_with(&expected);
+        is_same.then_some(()).ok_or_else(|| "a buffer does not hold what was written".into())
+    }
+
+    /// Without pages the budget is exact. With them, each held buffer may spoil two.
+    fn may_be_over_budget(&self, wanted: usize) -> bool {
+        let is_needed = |buffer: &usize| {
+            *buffer == wanted || self.leases.iter().any(|(held, ..)| held == buffer)
+        };
+        let slack = if self.case.is_paged { 2 * self.page } else { 0 };
+        let size =
+            |buffer: usize| self.buffers[buffer].1.len().max(1).next_multiple_of(256) + slack;
+        (0..BUFFERS).filter(is_needed).map(size).sum::<usize>() > self.bytes(self.case.budget)
+    }
+
+    fn set_disk_is_full(&mut self, is_full: bool) {
+        self.disk_is_full = is_full;
+        super::DISK_BYTES.set(if is_full { 4 * self.unit } else { usize::MAX });
+    }
+
+    fn bytes(&self, units: f64) -> usize {
+        (units * self.unit as f64) as usize
+    }
+}
+
+fn sample(random: &mut fastrand::Rng, bytes: usize, percent_zero: u8) -> Vec<u8> {
+    const MINUS_ZERO: u32 = 0x8000_0000;
+    const NAN: u32 = 0x7f80_0001;
+    let word = |_| match random.u8(..100) {
+        percent if percent < percent_zero => 0,
+        98 => MINUS_ZERO,
+        99 => NAN | random.u32(..),
+        _ => random.u32(..),
+    };
+    bytemuck::cast_slice(&(0..bytes / 4).map(word).collect::<Vec<u32>>()).to_vec()
+}
+
+fn shifted(range: &Range<usize>, by: usize) -> Range<usize> {
+    range.start + by..range.end + by
+}
+
+fn refused(outcome: keel_core::Result<()>) -> Outcome {
+    matches!(outcome, Err(Error::InvalidArgument(_)))
+        .then_some(())
+        .ok_or_else(|| "it was not refused".into())
+}

@@ -1,0 +1,140 @@
+//! Packing on the CPU. Mask bits and words are in the order of the buffer.
+
+use std::ops::Range;
+use std::slice;
+use std::sync::atomic::AtomicUsize;
+use std::sync::atomic::Ordering::Relaxed;
+
+use keel_core::{Result, Stream, cpu};
+use rayon::prelude::*;
+
+use super::{COUNT_BITS, Job, LINE, MASK_BYTES, TILE_BYTES, directory_bytes, tiles};
+
+const MASK_WORDS: usize = MASK_BYTES / 4;
+/// One word longer than the longest, since both loops touch the word after the last.
+type Record = [u32; MASK_WORDS + TILE_BYTES / 4 + 1];
+const EMPTY_RECORD: Record = [0; _];
+
+/// # Safety
+/// As for [`super::Packer::pack`]; `record_bytes` is the address of a word.
+pub(super) unsafe fn pack(
+    stream: &Stream,
+    job: Job,
+    tile_step: usize,
+    record_bytes: usize,
+) -> Result<()> {
+    let threads = cpu::threads(0)?;
+    stream.run_on_cpu("swap.pack", move || {
+        let taken = AtomicUsize::new(0);
+        let pack_tile = |record: &mut Record, tile: usize| {
+            let (start, len) = job.tile(tile);
+            // SAFETY: the caller's promise.
+            let count = squeeze(unsafe { slice::from_raw_parts(start, len) }, record);
+            let bytes = record_size(count);
+            let place = directory_bytes(job.plain.len()) + taken.fetch_add(bytes, Relaxed);
+            if !job.far.is_empty() {
+                let entry = (place as u64) << COUNT_BITS | count as u64;
+                // SAFETY: the caller's promise; each entry and record belongs to one tile.
+                unsafe {
+                    job.store(8 * tile, &entry.to_ne_bytes());
+                    job.store(place, &bytemuck::cast_slice(record)[..bytes]);
+                }
+            }
+        };
+        let visited = (0..tiles(job.plain.len())).into_par_iter().step_by(tile_step);
+        threads.install(|| visited.for_each_init(|| EMPTY_RECORD, pack_tile));
+        // SAFETY: the caller's promise.
+        unsafe { (record_bytes as *mut usize).write(taken.into_inner()) };
+    })
+}
+
+/// # Safety
+/// As for [`super::unpack`].
+pub(super) unsafe fn unpack(stream: &Stream, job: Job) -> Result<()> {
+    let threads = cpu::threads(0)?;
+    stream.run_on_cpu("swap.unpack", move || {
+        // SAFETY: the caller's promise; each tile is written once.
+        let unpack_tile = |record: &mut Record, tile: usize| unsafe {
+            let mut entry = [0; 8];
+            job.load(8 * tile, &mut entry);
+            let entry = usize::from_ne_bytes(entry);
+            let (place, count) = (entry >> COUNT_BITS, entry % (1 << COUNT_BITS));
+            let bytes = record_size(count.min(TILE_BYTES / 4));
+            job.load(place, &mut bytemuck::cast_slice_mut(record)[..bytes]);
+            let (start, len) = job.tile(tile);
+            expand(record, slice::from_raw_parts_mut(start, len));
+        };
+        let all = (0..tiles(job.plain.len())).into_par_iter();
+        threads.install(|| all.for_each_init(|| EMPTY_RECORD, unpack_tile));
+    })
+}
+
+/// Returns the number of words that are not zero.
+fn squeeze(words: &[u32], record: &mut Record) -> usize {
+    let (masks, kept) = record.split_at_mut(MASK_WORDS);
+    let mut count = 0;
+    for (mask, group) in masks.iter_mut().zip(words.chunks(32)) {
+        *mask = group.iter().enumerate().map(|(bit, word)| u32::from(*word != 0) << bit).sum();
+        for word in group {
+            kept[count] = *word;
+            count += usize::from(*word != 0);
+        }
+    }
+    count
+}
+
+fn expand(record: &Record, words: &mut [u32]) {
+    let (masks, kept) = record.split_at(MASK_WORDS);
+    let mut count = 0;
+    for (mask, group) in masks.iter().zip(words.chunks_mut(32)) {
+        for (bit, word) in group.iter_mut().enumerate() {
+            let is_kept = mask >> bit & 1;
+            *word = kept[count] * is_kept;
+            count += is_kept as usize;
+        }
+    }
+}
+
+fn record_size(words: usize) -> usize {
+    (MASK_BYTES + 4 * words).next_multiple_of(LINE)
+}
+
+impl Job {
+    /// A tile's first word, and how many it has.
+    fn tile(&self, tile: usize) -> (*mut u32, usize) {
+        let start = self.plain.start + tile * TILE_BYTES;
+        (start as *mut u32, (self.plain.end - start).min(TILE_BYTES).div_ceil(4))
+    }
+
+    /// The addresses of `len` packed bytes from `offset`, each with the stretch of them that it has.
+    fn places(&self, offset: usize, len: usize) -> [(*mut u8, Range<usize>); 2] {
+        let [near, far] =
+            [&self.near, &self.far].map(|room| room.len().saturating_sub(offset).min(len));
+        [(self.near.start, 0..near), (self.far.start, near..far)]
+            .map(|(base, stretch)| ((base + offset + stretch.start) as *mut u8, stretch))
+    }
+
+    /// # Safety
+    /// The job's memory is valid, and nothing else touches these bytes.
+    unsafe fn store(&self, offset: usize, bytes: &[u8]) {
+        for (place, stretch) in self.places(offset, bytes.len()) {
+            if !stretch.is_empty() {
+                // SAFETY: the caller's promise.
+                unsafe { slice::from_raw_parts_mut(place, stretch.len()) }
+                    .copy_from_slice(&bytes[stretch]);
+            }
+        }
+    }
+
+    /// # Safety
+    /// The job's memory is valid.
+    unsafe fn load(&self, offset: usize, bytes: &mut [u8]) {
+        for (place, stretch) in self.places(offset, bytes.len()) {
+            if !stretch.is_empty() {
+                let len = stretch.len();
+                // SAFETY: the caller's promise.
+                bytes[stretch].copy_from_slice(unsafe { slice::from_raw_parts(place, len) });
+            }
+        }
+    }
+}

@@ -1,0 +1,167 @@
+//! The device's or the host's memory under a limit: who lives where, and who should make way.
+
+mod slabs;
+mod window;
+
+use std::cmp::Reverse;
+use std::collections::{BTreeMap, BTreeSet};
+use std::ops::Range;
+
+use keel_core::Result;
+pub(crate) use slabs::{Kind, Slabs};
+
+use crate::marks::Uses;
+use crate::ranges::FreeRanges;
+
+/// Blocks start and end on multiples of this.
+pub(crate) const ALIGNMENT: usize = 256;
+
+/// The three kinds of copy that a buffer can have in memory.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub(crate) enum Copy {
+    /// On the device, as the caller uses it.
+    Plain,
+    /// On the device, without its zero words.
+    Packed,
+    Host,
+}
+
+/// The greater the rank, the sooner a block makes way.
+#[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord)]
+pub(crate) enum Rank {
+    /// Its buffer is being brought in.
+    Wanted,
+    /// It is needed at this position of the order.
+    Expected(usize),
+    /// No use is foreseen, and this is the position of the last.
+    Unexpected(Reverse<usize>),
+    /// It is needed at this position, but can be unpacked from a copy on the device.
+    Twin(usize),
+    /// Dropping it costs nothing, now or later.
+    Spare,
+}
+
+/// A part of a tier, and the work queued on it, that of earlier tenants included.
+pub(crate) struct Block {
+    pub range: Range<usize>,
+    pub uses: Uses,
+}
+
+#[derive(Clone, Copy)]
+pub(crate) struct Tenant {
+    pub slot: usize,
+    pub copy: Copy,
+    /// `None` while it must stay.
+    pub rank: Option<Rank>,
+    start: usize,
+    end: usize,
+}
+
+pub(crate) struct Tier {
+    pub slabs: Slabs,
+    free: FreeRanges,
+    /// The work on ranges that were freed, by their start.
+    lingering: BTreeMap<usize, Block>,
+    tenants: BTreeMap<usize, Tenant>,
+    ranking: BTreeSet<(Rank, usize)>,
+    in_use: usize,
+    peak_in_use: usize,
+}
+
+impl Tier {
+    pub(crate) fn new(slabs: Slabs) -> Self {
+        Self {
+            slabs,
+            free: FreeRanges::default(),
+            lingering: BTreeMap::new(),
+            tenants: BTreeMap::new(),
+            ranking: BTreeSet::new(),
+            in_use: 0,
+            peak_in_use: 0,
+        }
+    }
+
+    /// A free block, if there is one. It must stay until it is given a rank.
+    pub(crate) fn take(&mut self, bytes: usize, slot: usize, copy: Copy) -> Option<Block> {
+        let free = self.free.best_fit(bytes).filter(|free| self.slabs.may_serve(free, bytes))?;
+        // Packed blocks keep to the far end, so that they break up less of the plain ones' room.
+        let start = if copy == Copy::Packed { free.end - bytes } else { free.start };
+        let range = start..start + bytes;
+        self.tenants.insert(start, Tenant { slot, copy, rank: None, start, end: range.end });
+        self.in_use += bytes;
+        self.peak_in_use = self.peak_in_use.max(self.in_use);
+        Some(Block { uses: self.claim(&range), range })
+    }
+
+    pub(crate) fn give_back(&mut self, block: Block) {
+        self.set_rank(&block, None);
+        self.tenants.remove(&block.range.start);
+        self.in_use -= block.range.len();
+        self.free.add(block.range.clone());
+        self.lingering.insert(block.range.start, block);
+    }
+
+    pub(crate) fn set_rank(&mut self, block: &Block, rank: Option<Rank>) {
+        let start = block.range.start;
+        let tenant = self.tenants.get_mut(&start).expect("a block has a tenant");
+        if tenant.rank != rank {
+            tenant.rank.map(|old| self.ranking.remove(&(old, start)));
+            self.ranking.extend(rank.map(|new| (new, start)));
+            tenant.rank = rank;
+        }
+    }
+
+    /// The tenants that may go, from the first that should to the last.
+    pub(crate) fn candidates(&self) -> impl DoubleEndedIterator<Item = Tenant> {
+        self.ranking.iter().rev().map(|(_, start)| self.tenants[start])
+    }
+
+    /// Adds memory for a block of `bytes` if the limit allows, and `wish` bytes if it can.
+    pub(crate) fn grow(&mut self, bytes: usize, wish: usize) -> Result<bool> {
+        // Slabs that changed sizes have left unused must not pile up.
+        if self.slabs.are_pinned() && self.slabs.bytes() / 2 > self.peak_in_use.max(wish) {
+            self.shrink()?;
+        }
+        let tail = self.slabs.frontier().and_then(|end| self.free.ending_at(end));
+        let Some((slab_start, added)) =
+            self.slabs.grow(bytes, tail.map_or(0, |tail| tail.len()), wish)?
+        else {
+            return Ok(false);
+        };
+        self.free.walls.insert(slab_start);
+        self.free.add(added);
+        Ok(true)
+    }
+
+    /// Gives back all the memory that it can, so that growing gives it in one piece.
+    pub(crate) fn shrink(&mut self) -> Result<()> {
+        for free in self.free.all() {
+            // SAFETY: no block lies in a free range.
+            let (released, slab_start) = unsafe { self.slabs.release(free)? };
+            if !released.is_empty() {
+                self.claim(&released);
+            }
+            slab_start.map(|start| self.free.walls.remove(&start));
+        }
+        Ok(())
+    }
+
+    /// Takes a range out of the free ones, and returns the work that may still be using it.
+    fn claim(&mut self, range: &Range<usize>) -> Uses {
+        self.free.remove(range);
+        let mut uses = Uses::default();
+        while let Some((&start, freed)) = self.lingering.range(..range.end).next_back()
+            && freed.range.end > range.start
+        {
+            let freed = self.lingering.remove(&start).expect("it was just seen");
+            freed.uses.all().for_each(|mark| uses.read(mark));
+            for rest in [start..range.start, range.end..freed.range.end] {
+                if !rest.is_empty() {
+                    self.lingering
+                        .insert(rest.start, Block { range: rest, uses: freed.uses.clone() });
+                }
+            }
+        }
+        uses
+    }
+}

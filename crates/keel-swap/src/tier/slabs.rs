@@ -1,0 +1,146 @@
+//! The memory that a tier has taken from its pool.
+
+use std::collections::BTreeMap;
+use std::ops::Range;
+
+use keel_core::{Device, Error, Result, Slab};
+
+use super::ALIGNMENT;
+
+#[derive(Clone, Copy, PartialEq, Eq)]
+pub(crate) enum Kind {
+    /// Device memory in pages of this size. When held blocks leave no gap wide enough, the pages
+    /// between them are given back and taken anew in one piece.
+    Paged(usize),
+    /// Device memory, one allocation for each block, for budgets of only a few pages.
+    Exact,
+    Pinned,
+}
+
+pub(crate) struct Slabs {
+    device: Device,
+    kind: Kind,
+    limit: usize,
+    by_start: BTreeMap<usize, Slab>,
+    /// The paged slab that can still be extended.
+    newest: Option<usize>,
+    bytes: usize,
+    peak_bytes: usize,
+}
+
+impl Slabs {
+    pub(crate) fn new(device: &Device, kind: Kind, limit: usize) -> Self {
+        let unit = if let Kind::Paged(page) = kind { page } else { ALIGNMENT };
+        let (device, limit) = (device.clone(), limit / unit * unit);
+        Self {
+            device,
+            kind,
+            limit,
+            by_start: BTreeMap::new(),
+            newest: None,
+            bytes: 0,
+            peak_bytes: 0,
+        }
+    }
+
+    /// The part of the limit that can be used.
+    pub(crate) fn limit(&self) -> usize {
+        self.limit
+    }
+
+    pub(crate) fn bytes(&self) -> usize {
+        self.bytes
+    }
+
+    pub(crate) fn peak_bytes(&self) -> usize {
+        self.peak_bytes
+    }
+
+    pub(crate) fn page(&self) -> Option<usize> {
+        if let Kind::Paged(page) = self.kind { Some(page) } else { None }
+    }
+
+    pub(crate) fn are_exact(&self) -> bool {
+        self.kind == Kind::Exact
+    }
+
+    pub(super) fn are_pinned(&self) -> bool {
+        self.kind == Kind::Pinned
+    }
+
+    pub(super) fn may_serve(&self, free: &Range<usize>, bytes: usize) -> bool {
+        if self.are_exact() { free.len() == bytes } else { free.len() >= bytes }
+    }
+
+    /// Where the next pages would start.
+    pub(super) fn frontier(&self) -> Option<usize> {
+        let slab = self.by_start.get(&self.newest?).filter(|slab| slab.room() > 0)?;
+        Some(slab.addresses().end - slab.room())
+    }
+
+    /// Adds memory for a block of `bytes`, of which `tail` are free before the frontier. Returns
+    /// the start of the slab and the new addresses, or `None` if the limit is in the way.
+    pub(super) fn grow(
+        &mut self,
+        bytes: usize,
+        tail: usize,
+        wish: usize,
+    ) -> Result<Option<(usize, Range<usize>)>> {
+        let (needed, room) = (bytes - tail, self.limit - self.bytes);
+        if needed > room {
+            return Ok(None);
+        }
+        let wish = if self.are_exact() { 0 } else { wish.min(room).next_multiple_of(ALIGNMENT) };
+        let (start, added) = match self.add(wish.max(needed)) {
+            Err(Error::OutOfMemory { .. }) if wish > needed => self.add(needed)?,
+            outcome => outcome?,
+        };
+        self.bytes += added.len();
+        self.peak_bytes = self.peak_bytes.max(self.bytes);
+        Ok(Some((start, added)))
+    }
+
+    /// Gives back what it can of a range, once the device has finished its work. Returns the
+    /// addresses that lost their memory, and the start of their slab if all of that is gone.
+    ///
+    /// # Safety
+    /// Only work that is queued already uses the range.
+    pub(super) unsafe fn release(
+        &mut self,
+        free: Range<usize>,
+    ) -> Result<(Range<usize>, Option<usize>)> {
+        self.device.wait_for_work()?;
+        let (&start, slab) =
+            self.by_start.range_mut(..=free.start).next_back().expect("a range is in a slab");
+        let is_whole = free == slab.addresses();
+        // SAFETY: the caller's promise, and the wait above.
+        let released = if is_whole { free } else { unsafe { slab.release(free) } };
+        let is_gone = is_whole || slab.is_hollow();
+        if is_gone {
+            self.by_start.remove(&start);
+        }
+        if !released.is_empty() {
+            // Its remaining addresses are fewer than the limit now allows.
+            self.newest = None;
+        }
+        self.bytes -= released.len();
+        Ok((released, is_gone.then_some(start)))
+    }
+
+    fn add(&mut self, bytes: usize) -> Result<(usize, Range<usize>)> {
+        if let Some((start, slab)) =
+            self.newest.and_then(|at| Some((at, self.by_start.get_mut(&at)?)))
+        {
+            return Ok((start, slab.extend(bytes)?));
+        }
+        let mut slab = match self.kind {
+            Kind::Paged(page) => Slab::paged(&self.device, page, (self.limit - self.bytes) / page)?,
+            Kind::Exact => Slab::on_device(&self.device, bytes)?,
+            Kind::Pinned => Slab::pinned(&self.device, bytes)?,
+        };
+        let added = if self.page().is_some() { slab.extend(bytes)? } else { slab.addresses() };
+        self.newest = self.page().map(|_| added.start);
+        self.by_start.insert(added.start, slab);
+        Ok((added.start, added))
+    }
+}
