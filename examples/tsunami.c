@@ -26,7 +26,7 @@ int main(int argc, char** argv) {
     check(keel_wave_create_from_files(argv[1], argv[2], argv[3], NULL, &wave));
     check(keel_wave_get_info(wave, &info, sizeof info));
     check(keel_device_get_info(info.device, &device, sizeof device));
-    for (size_t n = 0; n < info.warnings; ++n) {
+    for (size_t n = 0; n < info.warning_count; ++n) {
         const char* warning;
         check(keel_wave_get_warning(wave, n, &warning));
         fprintf(stderr, "%s\n", warning);
@@ -36,7 +36,7 @@ int main(int argc, char** argv) {
     check(keel_wave_advance(wave, steps));
 
     printf("%-20s %13s %11s\n", "gauge", "arrival (min)", "height (m)");
-    for (size_t n = 0; n < info.gauges; ++n) {
+    for (size_t n = 0; n < info.gauge_count; ++n) {
         keel_wave_gauge gauge;
         check(keel_wave_get_gauge(wave, n, &gauge, sizeof gauge));
         if (gauge.arrival_time < 0) {

@@ -4,6 +4,7 @@
  *   what was wrong. Outputs are untouched when a call fails.
  * - A null pointer is an error unless the call allows it. Every other pointer must be valid for
  *   its type and stated length. keel_*_free accepts null.
+ * - Every handle that a call stores is the caller's, and has a keel_*_free.
  * - Every call is safe from any thread. A handle must not be freed while a call is using it.
  * - Work runs on the calling thread's current stream for the device. On a GPU a call returns once
  *   the work is queued, unless it hands data to the host. On the CPU the work is done by then.
@@ -20,1587 +21,946 @@
 #define KEEL_VERSION_MINOR 1
 #define KEEL_VERSION_PATCH 0
 
-/**
- * A device flag: the GPU's compute mode admits only one process at a time.
- */
-#define KEEL_INFO_EXCLUSIVE 1
+// A device flag: the GPU's compute mode admits only one process at a time.
+#define KEEL_DEVICE_INFO_EXCLUSIVE 1
 
-/**
- * A product flag: the left factor is transposed.
- */
+// A product flag: the left factor is transposed.
 #define KEEL_TRANSPOSE_LEFT 1
 
-/**
- * A product flag: the right factor is transposed.
- */
+// A product flag: the right factor is transposed.
 #define KEEL_TRANSPOSE_RIGHT 2
 
-/**
- * A product flag: a GPU may round `float` factors to 11 bits, which it multiplies faster.
- */
+// A product flag: a GPU may round `float` factors to 11 bits, which it multiplies faster.
 #define KEEL_ALLOW_TF32 4
 
-/**
- * A product flag: a GPU leaves `float` products to cuBLAS's SGEMM, even where Keel's is faster.
- */
+// A product flag: a GPU leaves `float` products to cuBLAS's SGEMM, even where Keel's is faster.
 #define KEEL_FORCE_SGEMM 8
 
-/**
- * A buffer flag: rows start on aligned addresses, so the stride may exceed the columns.
- */
+// A buffer flag: rows start on aligned addresses, so the stride may exceed the columns.
 #define KEEL_BUFFER_PITCHED 1
 
-/**
- * A buffer flag: host memory that the device can copy asynchronously.
- */
+// A buffer flag: host memory that the device can copy asynchronously.
 #define KEEL_BUFFER_PINNED 2
 
-/**
- * A buffer flag: the contents are left undefined rather than set to zero.
- */
+// A buffer flag: the contents are left undefined rather than set to zero.
 #define KEEL_BUFFER_UNINITIALIZED 4
 
-/**
- * Measured transfer rates.
- */
+// Measured transfer rates.
 typedef struct keel_bandwidth keel_bandwidth;
 
-/**
- * The owner of pooled memory, whose address never changes.
- */
+// The owner of pooled memory, whose address never changes.
 typedef struct keel_buffer keel_buffer;
 
-/**
- * A point in a stream.
- */
+// A point in a stream.
 typedef struct keel_event keel_event;
 
-/**
- * Recorded calls. Their results are bit for bit those of the calls made one by one.
- */
+// Recorded calls. Their results are bit for bit those of the calls made one by one.
 typedef struct keel_program keel_program;
 
-/**
- * A handle to a queue whose work runs in order.
- */
+// A handle to a queue whose work runs in order.
 typedef struct keel_stream keel_stream;
 
-/**
- * One copy of a group.
- */
+// One copy of a group.
 typedef struct keel_task keel_task;
 
-/**
- * Asynchronous copies that are waited for together. Uploads, downloads and other copies overlap
- * each other and the caller, whatever the kind of host memory.
- */
+// Asynchronous copies that are waited for together. Uploads, downloads and other copies overlap
+// each other and the caller, whatever the kind of host memory.
 typedef struct keel_task_group keel_task_group;
 
-/**
- * A tsunami simulation. Solvers share no state, and several can run at once.
- */
+// A tsunami simulation. Solvers share no state, and several can run at once.
 typedef struct keel_wave keel_wave;
 
-/**
- * `KEEL_OK` or one of `KEEL_ERROR_*`. The numbers never change.
- */
+// `KEEL_OK` or one of `KEEL_ERROR_*`. The numbers never change.
 typedef int32_t keel_status;
 
-/**
- * `KEEL_DEVICE_CPU`, `KEEL_DEVICE_DEFAULT`, or a GPU's CUDA ordinal. A GPU opens on first use.
- */
+// `KEEL_DEVICE_CPU`, `KEEL_DEVICE_DEFAULT`, or a GPU's CUDA ordinal. A GPU opens on first use.
 typedef int32_t keel_device;
 
-/**
- * What to measure. Start from `keel_bandwidth_options_init`.
- */
+// What to measure. Start from `keel_bandwidth_options_init`.
 typedef struct keel_bandwidth_options {
-  /**
-   * Set by `keel_bandwidth_options_init`.
-   */
+  // Set by `keel_bandwidth_options_init`.
   size_t size;
-  /**
-   * As `keel bandwidth --cases` takes them; null means all that suit the device.
-   */
+  // As `keel bandwidth --cases` takes them; null means all that suit the device.
   const char *cases;
-  /**
-   * The first size in bytes.
-   */
+  // The first size in bytes.
   size_t min_bytes;
-  /**
-   * Sizes double up to this.
-   */
+  // Sizes double up to this.
   size_t max_bytes;
-  /**
-   * Timed samples of each case and size.
-   */
+  // Timed samples of each case and size.
   uint32_t repeats;
-  /**
-   * What to measure.
-   */
+  // What to measure.
   keel_device device;
 } keel_bandwidth_options;
 
-/**
- * One case at one size. GB are 10^9 bytes. Figures that were not measured are 0.
- */
+// One case at one size. GB are 10^9 bytes. Figures that were not measured are 0.
 typedef struct keel_bandwidth_row {
-  /**
-   * The case, and its peer if it has one. Valid until the results are freed.
-   */
+  // The case, and its peer if it has one. Valid until the results are freed.
   const char *name;
-  /**
-   * Why it was not measured, or null.
-   */
+  // Why it was not measured, or null.
   const char *skipped;
-  /**
-   * Bytes a copy.
-   */
+  // Bytes a copy.
   size_t bytes;
-  /**
-   * The median rate in GB/s.
-   */
+  // The median rate in GB/s.
   double gbps;
-  /**
-   * The slowest sample's.
-   */
+  // The slowest sample's.
   double min_gbps;
-  /**
-   * The fastest sample's.
-   */
+  // The fastest sample's.
   double max_gbps;
-  /**
-   * The median time of one copy.
-   */
+  // The median time of one copy.
   double microseconds;
-  /**
-   * The share of the link's theoretical rate.
-   */
+  // The share of the link's theoretical rate.
   double link_share;
 } keel_bandwidth_row;
 
-/**
- * One of `KEEL_BANDWIDTH_*`.
- */
+// One of `KEEL_BANDWIDTH_FORMAT_*`.
 typedef int32_t keel_bandwidth_format;
 
-/**
- * A description of a device.
- */
+// A description of a device.
 typedef struct keel_device_info {
-  /**
-   * The model of the GPU or processor.
-   */
+  // The model of the GPU or processor.
   char name[256];
-  /**
-   * Bytes of memory that no process uses. What Keel's pools have cached is not free.
-   */
+  // Bytes of memory that no process uses. What Keel's pools have cached is not free.
   size_t free_memory;
-  /**
-   * Bytes of memory installed.
-   */
+  // Bytes of memory installed.
   size_t total_memory;
-  /**
-   * The compute capability as 10 * major + minor; 0 for the CPU.
-   */
+  // The compute capability as 10 * major + minor; 0 for the CPU.
   int32_t compute_capability;
-  /**
-   * Streaming multiprocessors; 0 for the CPU.
-   */
+  // Streaming multiprocessors; 0 for the CPU.
   int32_t multiprocessors;
-  /**
-   * 0 or a sum of `KEEL_INFO_*`.
-   */
+  // 0 or a sum of `KEEL_DEVICE_INFO_*`.
   uint64_t flags;
 } keel_device_info;
 
-/**
- * One of `KEEL_KALDI_MATRIX` and `KEEL_KALDI_VECTOR`.
- */
+// One of `KEEL_KALDI_MATRIX` and `KEEL_KALDI_VECTOR`.
 typedef int32_t keel_kaldi_object;
 
-/**
- * One of `KEEL_TYPE_*`.
- */
+// One of `KEEL_TYPE_*`.
 typedef int32_t keel_type;
 
-/**
- * Bytes to read, such as those of a `FILE`. The functions must not throw. It never grows.
- */
+// Bytes to read, such as those of a `FILE`. The functions must not throw. It never grows.
 typedef struct keel_reader {
-  /**
-   * Passed to the functions.
-   */
+  // Passed to the functions.
   void *context;
-  /**
-   * Returns the next byte without taking it, or a negative number at the end.
-   */
+  // Returns the next byte without taking it, or a negative number at the end.
   int32_t (*peek)(void *context);
-  /**
-   * Takes up to `size` bytes and returns how many; 0 means the end.
-   */
+  // Takes up to `size` bytes and returns how many; 0 means the end.
   size_t (*read)(void *context, void *bytes, size_t size);
 } keel_reader;
 
-/**
- * Rows of elements in memory that belongs to a buffer or to the caller. It never grows.
- */
+// Rows of elements in memory that belongs to a buffer or to the caller. It never grows.
 typedef struct keel_view {
-  /**
-   * The first element. It may be null if there is none.
-   */
+  // The first element. It may be null if there is none.
   void *data;
-  /**
-   * Number of rows.
-   */
+  // Number of rows.
   size_t rows;
-  /**
-   * Elements in a row.
-   */
+  // Elements in a row.
   size_t cols;
-  /**
-   * Elements from one row to the next.
-   */
+  // Elements from one row to the next.
   size_t stride;
-  /**
-   * The elements' type.
-   */
+  // The elements' type.
   keel_type type;
-  /**
-   * Where the memory is; `KEEL_DEVICE_CPU` for any host memory.
-   */
+  // Where the memory is; `KEEL_DEVICE_CPU` for any host memory.
   keel_device device;
 } keel_view;
 
-/**
- * One of `KEEL_ENCODING_*`, or from 1 to 40 for text with that many significant digits.
- */
-typedef int32_t keel_encoding;
+// One of `KEEL_KALDI_ENCODING_*`, or from 1 to 40 for text with that many significant digits.
+typedef int32_t keel_kaldi_encoding;
 
-/**
- * A place to write bytes. The function must not throw. It never grows.
- */
+// A place to write bytes. The function must not throw. It never grows.
 typedef struct keel_writer {
-  /**
-   * Passed to the function.
-   */
+  // Passed to the function.
   void *context;
-  /**
-   * Writes up to `size` bytes and returns how many; 0 means failure.
-   */
+  // Writes up to `size` bytes and returns how many; 0 means failure.
   size_t (*write)(void *context, const void *bytes, size_t size);
 } keel_writer;
 
-/**
- * One of `KEEL_MAP_*`: a formula of the inputs `x`, `y`, `z`, `w` and the scalars `a`, `b`.
- */
-typedef int32_t keel_function;
+// One of `KEEL_MAP_*`: a formula of the inputs `x`, `y`, `z`, `w` and the scalars `a`, `b`.
+typedef int32_t keel_map_function;
 
-/**
- * One of `KEEL_ROWS_*`: a formula of a row `x`, a row `y` and a scalar `a`.
- */
+// One of `KEEL_ROWS_*`: a formula of a row `x`, a row `y` and a scalar `a`.
 typedef int32_t keel_row_function;
 
-/**
- * One of `KEEL_REDUCE_*`. Sums are formed in `double`, and NaN spreads to the result.
- */
+// One of `KEEL_REDUCE_*`. Sums are formed in `double`, and NaN spreads to the result.
 typedef int32_t keel_reduction;
 
-/**
- * One of `KEEL_SELECT_*`: what indices select in the matrix `M` that they point into.
- * `D` is the other, dense side.
- */
+// One of `KEEL_SELECT_*`: what indices select in the matrix `M` that they point into.
+// `D` is the other, dense side.
 typedef int32_t keel_select;
 
-/**
- * One of `KEEL_OUTSIDE_*`: what an index outside the matrix means.
- */
+// One of `KEEL_OUTSIDE_*`: what an index outside the matrix means.
 typedef int32_t keel_outside;
 
-/**
- * Indices in a device's memory, and how to read them. It never grows.
- */
+// Indices in a device's memory, and how to read them. It never grows.
 typedef struct keel_indices {
-  /**
-   * `int32_t`s in any shape without gaps.
-   */
+  // `int32_t`s in any shape without gaps.
   struct keel_view values;
-  /**
-   * What they select.
-   */
+  // What they select.
   keel_select select;
-  /**
-   * What one outside the matrix means.
-   */
+  // What one outside the matrix means.
   keel_outside outside;
 } keel_indices;
 
-/**
- * One of `KEEL_UPDATE_*`: how a moved value reaches its target.
- */
+// One of `KEEL_UPDATE_*`: how a moved value reaches its target.
 typedef int32_t keel_update;
 
-/**
- * One of `KEEL_TRIANGLE_*`. The diagonal is never changed.
- */
+// One of `KEEL_TRIANGLE_*`. The diagonal is never changed.
 typedef int32_t keel_triangle;
 
-/**
- * One of `KEEL_DISTRIBUTION_*`.
- */
+// One of `KEEL_DISTRIBUTION_*`.
 typedef int32_t keel_distribution;
 
-/**
- * A place in a sequence of random numbers: any seed, and at first position 0. It never grows.
- */
+// A place in a sequence of random numbers: any seed, and at first position 0. It never grows.
 typedef struct keel_random {
-  /**
-   * Chooses the sequence.
-   */
+  // Chooses the sequence.
   uint64_t seed;
-  /**
-   * How far it has been used.
-   */
+  // How far it has been used.
   uint64_t position;
 } keel_random;
 
-/**
- * One of `KEEL_POOL_*`.
- */
+// One of `KEEL_POOL_*`.
 typedef int32_t keel_pool;
 
-/**
- * A pool's numbers. Sizes are in bytes and include rounding.
- */
+// A pool's numbers. Sizes are in bytes and include rounding.
 typedef struct keel_pool_stats {
-  /**
-   * Held by live buffers.
-   */
+  // Held by live buffers.
   size_t in_use;
-  /**
-   * Freed, and kept for reuse.
-   */
+  // Freed, and kept for reuse.
   size_t cached;
-  /**
-   * The most that was in use at once.
-   */
+  // The most that was in use at once.
   size_t peak_in_use;
-  /**
-   * Requests served.
-   */
+  // Requests served.
   uint64_t allocations;
-  /**
-   * Requests that the cache could not serve.
-   */
+  // Requests that the cache could not serve.
   uint64_t fresh_allocations;
 } keel_pool_stats;
 
-/**
- * The totals of one operation. It never grows.
- */
+// The totals of one operation. It never grows.
 typedef struct keel_profile_entry {
-  /**
-   * Such as "copy.upload".
-   */
+  // Such as "copy.upload".
   char name[112];
-  /**
-   * How often it ran.
-   */
+  // How often it ran.
   uint64_t calls;
-  /**
-   * How long it took in all, on its device.
-   */
+  // How long it took in all, on its device.
   double seconds;
 } keel_profile_entry;
 
-/**
- * What a copy waits for. Zero it, and set `size` to its `sizeof`.
- */
+// What a copy waits for. Start from `keel_task_options_init`.
 typedef struct keel_task_options {
-  /**
-   * `sizeof(keel_task_options)`.
-   */
+  // Set by `keel_task_options_init`.
   size_t size;
-  /**
-   * The copy starts after these tasks, and fails if one of them does.
-   */
+  // The copy starts after these tasks, and fails if one of them does.
   const struct keel_task *const *after;
-  /**
-   * How many.
-   */
+  // How many.
   size_t after_count;
-  /**
-   * Likewise, after all that these groups were given so far.
-   */
+  // Likewise, after all that these groups were given so far.
   const struct keel_task_group *const *after_groups;
-  /**
-   * How many.
-   */
+  // How many.
   size_t after_group_count;
-  /**
-   * Non-zero allows `keel_task_get_times`.
-   */
-  uint64_t timed;
+  // Non-zero allows `keel_task_get_times`.
+  int64_t timed;
 } keel_task_options;
 
-/**
- * The life of a timed task, in nanoseconds of CLOCK_MONOTONIC.
- */
+// The life of a timed task, in nanoseconds of CLOCK_MONOTONIC.
 typedef struct keel_task_times {
-  /**
-   * The caller asked for it.
-   */
+  // The caller asked for it.
   uint64_t submitted;
-  /**
-   * Its turn came.
-   */
+  // Its turn came.
   uint64_t ready;
-  /**
-   * The first byte moved.
-   */
+  // The first byte moved.
   uint64_t started;
-  /**
-   * The last byte arrived. The span from `started` is measured on the device.
-   */
+  // The last byte arrived. The span from `started` is measured on the device.
   uint64_t ended;
 } keel_task_times;
 
-/**
- * The settings of a simulation. Start from `keel_wave_options_init`, which gives easyWave's
- * defaults. Each field names its easyWave flag.
- */
+// The settings of a simulation. Start from `keel_wave_options_init`, which gives easyWave's
+// defaults. Each field names its easyWave flag.
 typedef struct keel_wave_options {
-  /**
-   * Set by `keel_wave_options_init`.
-   */
+  // Set by `keel_wave_options_init`.
   size_t size;
-  /**
-   * Where to run.
-   */
+  // Where to run.
   keel_device device;
-  /**
-   * CPU threads of the solver's own; 0 shares Keel's.
-   */
+  // CPU threads of the solver's own; 0 shares Keel's.
   uint32_t threads;
-  /**
-   * Non-zero includes the Coriolis force (-coriolis).
-   */
+  // Non-zero includes the Coriolis force (-coriolis).
   int32_t coriolis;
-  /**
-   * Non-zero lowers faults that stick out of the ground to 10 km (-adjust_ztop).
-   */
+  // Non-zero lowers faults that stick out of the ground to 10 km (-adjust_ztop).
   int32_t lower_faults;
-  /**
-   * Seconds a step; 0 chooses a stable one (-step).
-   */
+  // Seconds a step; 0 chooses a stable one (-step).
   double time_step;
-  /**
-   * Shallower water is deepened to this many metres (-min_depth).
-   */
+  // Shallower water is deepened to this many metres (-min_depth).
   double min_depth;
-  /**
-   * Uplift below this share of its peak is dropped (-ssh0_rel).
-   */
+  // Uplift below this share of its peak is dropped (-ssh0_rel).
   double source_cut_relative;
-  /**
-   * Uplift below this many metres is dropped; of two cuts the smaller holds (-ssh0_abs).
-   */
+  // Uplift below this many metres is dropped; of two cuts the smaller holds (-ssh0_abs).
   double source_cut_absolute;
-  /**
-   * Metres that count as an arrival; 0: none; negative: share of the peak uplift (-ssh_arrival).
-   */
+  // Metres that count as an arrival; 0: none; negative: share of the peak uplift (-ssh_arrival).
   double arrival_height;
-  /**
-   * Smaller heights are set to 0 in every step (-ssh_zero).
-   */
+  // Smaller heights are set to 0 in every step (-ssh_zero).
   double zero_height;
-  /**
-   * The window grows to hold every node that has exceeded this height (-ssh_clip).
-   */
+  // The window grows to hold every node that has exceeded this height (-ssh_clip).
   double window_height;
-  /**
-   * Seconds between gauge samples; 0 keeps no series (-poi_dt_out).
-   */
+  // Seconds between gauge samples; 0 keeps no series (-poi_dt_out).
   double gauge_interval;
-  /**
-   * How many kilometres a gauge may move to reach a node (-poi_search_dist).
-   */
+  // How many kilometres a gauge may move to reach a node (-poi_search_dist).
   double gauge_search_distance;
-  /**
-   * The least depth of that node (-poi_min_depth).
-   */
+  // The least depth of that node (-poi_min_depth).
   double gauge_min_depth;
-  /**
-   * The greatest depth of that node (-poi_max_depth).
-   */
+  // The greatest depth of that node (-poi_max_depth).
   double gauge_max_depth;
-  /**
-   * West, east, south and north of the part of a grid file to read; all 0 read all (--region).
-   */
+  // West, east, south and north of the part of a grid file to read; all 0 read all (--region).
   double region[4];
-  /**
-   * Degrees between the nodes to read from a grid file; 0 reads all (--resolution).
-   */
+  // Degrees between the nodes to read from a grid file; 0 reads all (--resolution).
   double resolution;
-  /**
-   * Positive joins the west and east ends, and 0 leaves them open. Negative joins them if a
-   * file in any format but Surfer 6 spans 360 degrees (--periodic).
-   */
+  // Positive joins the west and east ends, and 0 leaves them open. Negative joins them if a
+  // file in any format but Surfer 6 spans 360 degrees (--periodic).
   int32_t periodic;
-  /**
-   * Non-zero lets faults slip at their rupture times and over their rise times (--timed).
-   */
+  // Non-zero lets faults slip at their rupture times and over their rise times (--timed).
   int32_t timed_rupture;
-  /**
-   * Non-zero adds the uplift from horizontal motion of a sloping sea floor (--horizontal).
-   */
+  // Non-zero adds the uplift from horizontal motion of a sloping sea floor (--horizontal).
   int32_t horizontal_motion;
-  /**
-   * Non-zero smooths the uplift by Kajiura's filter (--kajiura).
-   */
+  // Non-zero smooths the uplift by Kajiura's filter (--kajiura).
   int32_t kajiura_filter;
 } keel_wave_options;
 
-/**
- * Where a grid's nodes are. Values go row by row from the south, each row from the west.
- * It never grows.
- */
+// Where a grid's nodes are. Values go row by row from the south, each row from the west.
+// It never grows.
 typedef struct keel_wave_grid {
-  /**
-   * Nodes from west to east.
-   */
+  // Nodes from west to east.
   size_t nx;
-  /**
-   * Nodes from south to north.
-   */
+  // Nodes from south to north.
   size_t ny;
-  /**
-   * Longitude of the first column, in degrees.
-   */
+  // Longitude of the first column, in degrees.
   double west;
-  /**
-   * Longitude of the last column.
-   */
+  // Longitude of the last column.
   double east;
-  /**
-   * Latitude of the first row.
-   */
+  // Latitude of the first row.
   double south;
-  /**
-   * Latitude of the last row.
-   */
+  // Latitude of the last row.
   double north;
 } keel_wave_grid;
 
-/**
- * Where a gauge is wanted. It never grows.
- */
+// Where a gauge is wanted. It never grows.
 typedef struct keel_wave_site {
-  /**
-   * Its name.
-   */
+  // Its name.
   const char *name;
-  /**
-   * Degrees east.
-   */
+  // Degrees east.
   double lon;
-  /**
-   * Degrees north.
-   */
+  // Degrees north.
   double lat;
-  /**
-   * Non-zero scales its heights to 1 m of depth by Green's law, as easyWave does by default.
-   */
+  // Non-zero scales its heights to 1 m of depth by Green's law, as easyWave does by default.
   int32_t greens_law;
 } keel_wave_site;
 
-/**
- * Measurements to draw over a gauge's series. It never grows.
- */
+// Measurements to draw over a gauge's series. It never grows.
 typedef struct keel_wave_observation {
-  /**
-   * The gauge's name.
-   */
+  // The gauge's name.
   const char *gauge;
-  /**
-   * A file with two columns: seconds since the earthquake, and metres.
-   */
+  // A file with two columns: seconds since the earthquake, and metres.
   const char *path;
 } keel_wave_observation;
 
-/**
- * Which files `keel_wave_run` writes. Start from `keel_wave_outputs_init`.
- */
+// Which files `keel_wave_run` writes. Start from `keel_wave_outputs_init`.
 typedef struct keel_wave_outputs {
-  /**
-   * Set by `keel_wave_outputs_init`.
-   */
+  // Set by `keel_wave_outputs_init`.
   size_t size;
-  /**
-   * The start of every file's path; null means "eWave" (-label).
-   */
+  // The start of every file's path; null means "eWave" (-label).
   const char *label;
-  /**
-   * Seconds between frames, rounded up to whole steps; 0 writes none (-propagation).
-   */
+  // Seconds between frames, rounded up to whole steps; 0 writes none (-propagation).
   double frame_interval;
-  /**
-   * Smaller heights are written as 9999 in frames (-ssh_transparency).
-   */
+  // Smaller heights are written as 9999 in frames (-ssh_transparency).
   double transparency;
-  /**
-   * Seconds of real time between early copies of the final files; 0 writes none (-dump).
-   */
+  // Seconds of real time between early copies of the final files; 0 writes none (-dump).
   double dump_interval;
-  /**
-   * A NetCDF file for the maxima, the arrival times and the gauges, or null (--netcdf).
-   */
+  // A NetCDF file for the maxima, the arrival times and the gauges, or null (--netcdf).
   const char *netcdf;
-  /**
-   * A PNG file for a map and the gauges' series, or null (--plot).
-   */
+  // A PNG file for a map and the gauges' series, or null (--plot).
   const char *picture;
-  /**
-   * Measurements to draw in it (--observed).
-   */
+  // Measurements to draw in it (--observed).
   const struct keel_wave_observation *observations;
-  /**
-   * How many of those there are.
-   */
+  // How many of those there are.
   size_t observation_count;
-  /**
-   * Non-zero puts the frames in the NetCDF file, not in files of their own (--netcdf-frames).
-   */
+  // Non-zero puts the frames in the NetCDF file, not in files of their own (--netcdf-frames).
   int64_t frames_in_netcdf;
 } keel_wave_outputs;
 
-/**
- * A simulation's shape and progress.
- */
+// A simulation's shape and progress.
 typedef struct keel_wave_info {
-  /**
-   * The bathymetry's nodes.
-   */
+  // The bathymetry's nodes.
   struct keel_wave_grid grid;
-  /**
-   * Seconds a step.
-   */
+  // Seconds a step.
   double time_step;
-  /**
-   * Steps asked for so far. Step n, counted from 0, has the time n * time_step.
-   */
+  // Steps asked for so far. Step n, counted from 0, has the time n * time_step.
   uint64_t steps;
-  /**
-   * Gauges that were placed.
-   */
-  size_t gauges;
-  /**
-   * Messages for `keel_wave_get_warning`, among them one for each rejected gauge.
-   */
-  size_t warnings;
-  /**
-   * Where it runs.
-   */
+  // Gauges that were placed.
+  size_t gauge_count;
+  // Messages for `keel_wave_get_warning`, among them one for each rejected gauge.
+  size_t warning_count;
+  // Where it runs.
   keel_device device;
 } keel_wave_info;
 
-/**
- * A rectangle of nodes, counted from 0 at the south-west corner. It never grows.
- */
+// A rectangle of nodes, counted from 0 at the south-west corner. It never grows.
 typedef struct keel_wave_window {
-  /**
-   * The first column.
-   */
+  // The first column.
   size_t i;
-  /**
-   * The first row.
-   */
+  // The first row.
   size_t j;
-  /**
-   * Number of columns.
-   */
+  // Number of columns.
   size_t nx;
-  /**
-   * Number of rows.
-   */
+  // Number of rows.
   size_t ny;
 } keel_wave_window;
 
-/**
- * One of `KEEL_WAVE_HEIGHT`, `KEEL_WAVE_MAX_HEIGHT`, `KEEL_WAVE_ARRIVAL_TIME` and
- * `KEEL_WAVE_DEPTH`.
- */
+// One of `KEEL_WAVE_FIELD_*`.
 typedef int32_t keel_wave_field;
 
-/**
- * A gauge, and what it has seen so far.
- */
+// A gauge, and what it has seen so far.
 typedef struct keel_wave_gauge {
-  /**
-   * Valid until the solver is freed.
-   */
+  // Valid until the solver is freed.
   const char *name;
-  /**
-   * The column of its node.
-   */
+  // The column of its node.
   size_t i;
-  /**
-   * The row of its node.
-   */
+  // The row of its node.
   size_t j;
-  /**
-   * The node's depth in metres.
-   */
+  // The node's depth in metres.
   double depth;
-  /**
-   * What its heights are multiplied by.
-   */
+  // What its heights are multiplied by.
   double factor;
-  /**
-   * Seconds until the wave arrived, or -1.
-   */
+  // Seconds until the wave arrived, or -1.
   double arrival_time;
-  /**
-   * The greatest height times the factor.
-   */
+  // The greatest height times the factor.
   double max_height;
 } keel_wave_gauge;
 
-/**
- * Where a solver's time went.
- */
+// Where a solver's time went.
 typedef struct keel_wave_timings {
-  /**
-   * Reading the inputs, computing the source and setting up the device.
-   */
+  // Reading the inputs, computing the source and setting up the device.
   double setup_seconds;
-  /**
-   * Stepping, measured on the device.
-   */
+  // Stepping, measured on the device.
   double stepping_seconds;
-  /**
-   * Steps times the nodes of the tiles that were not skipped.
-   */
+  // Steps times the nodes of the tiles that were not skipped.
   uint64_t node_steps;
 } keel_wave_timings;
 
-/**
- * How `keel_wave_run_ensemble` runs. Start from `keel_wave_ensemble_options_init`. The callbacks
- * are called on the caller's thread.
- */
+// How `keel_wave_ensemble_run` runs. Start from `keel_wave_ensemble_options_init`. The callbacks
+// are called on the caller's thread.
 typedef struct keel_wave_ensemble_options {
-  /**
-   * Set by `keel_wave_ensemble_options_init`.
-   */
+  // Set by `keel_wave_ensemble_options_init`.
   size_t size;
-  /**
-   * The start of every path; null means "eWave" (-label).
-   */
+  // The start of every path; null means "eWave" (-label).
   const char *label;
-  /**
-   * A PNG file for the map of greatest heights, or null (--plot).
-   */
+  // A PNG file for the map of greatest heights, or null (--plot).
   const char *picture;
-  /**
-   * Rising heights in metres whose probability of being exceeded is mapped (--exceed).
-   */
+  // Rising heights in metres whose probability of being exceeded is mapped (--exceed).
   const double *thresholds;
-  /**
-   * How many of those there are; 0 takes 0.1, 0.3, 1 and 3 m.
-   */
+  // How many of those there are; 0 takes 0.1, 0.3, 1 and 3 m.
   size_t threshold_count;
-  /**
-   * Hears of each failed scenario and rejected gauge, on rank 0; may be null.
-   */
+  // Hears of each failed scenario and rejected gauge, on rank 0; may be null.
   void (*warn)(void *context, const char *text);
-  /**
-   * Passed to `warn`.
-   */
+  // Passed to `warn`.
   void *warn_context;
-  /**
-   * This process's number from 0, among those that make the same call and see the same files.
-   */
+  // This process's number from 0, among those that make the same call and see the same files.
   size_t rank;
-  /**
-   * How many such processes there are.
-   */
-  size_t ranks;
-  /**
-   * With several ranks: waits for all, and replaces each byte by the largest that any has there,
-   * as `MPI_Allreduce(MPI_IN_PLACE, bytes, count, MPI_UINT8_T, MPI_MAX, comm)` does.
-   */
+  // How many such processes there are.
+  size_t rank_count;
+  // With several ranks: waits for all, and replaces each byte by the largest that any has there,
+  // as `MPI_Allreduce(MPI_IN_PLACE, bytes, count, MPI_UINT8_T, MPI_MAX, comm)` does.
   void (*take_largest)(void *context, uint8_t *bytes, size_t count);
-  /**
-   * Passed to `take_largest`.
-   */
+  // Passed to `take_largest`.
   void *team_context;
-  /**
-   * Non-zero drops an earlier run's progress rather than resume it (--restart).
-   */
+  // Non-zero drops an earlier run's progress rather than resume it (--restart).
   int64_t restart;
 } keel_wave_ensemble_options;
 
-/**
- * How an ensemble ended. All is 0 on ranks other than 0.
- */
+// How an ensemble ended. All is 0 on ranks other than 0.
 typedef struct keel_wave_ensemble_report {
-  /**
-   * Scenarios that are in the maps.
-   */
+  // Scenarios that are in the maps.
   size_t finished;
-  /**
-   * Those of them that an earlier run had finished.
-   */
+  // Those of them that an earlier run had finished.
   size_t resumed;
-  /**
-   * Scenarios that failed.
-   */
+  // Scenarios that failed.
   size_t failed;
 } keel_wave_ensemble_report;
 
-/**
- * For people, with the link and the notes.
- */
-#define KEEL_BANDWIDTH_TABLE 0
+// For people, with the link and the notes.
+#define KEEL_BANDWIDTH_FORMAT_TABLE 0
 
-/**
- * Everything, with the hardware.
- */
-#define KEEL_BANDWIDTH_JSON 1
+// Everything, with the hardware.
+#define KEEL_BANDWIDTH_FORMAT_JSON 1
 
-/**
- * A line for each row.
- */
-#define KEEL_BANDWIDTH_CSV 2
+// A line for each row.
+#define KEEL_BANDWIDTH_FORMAT_CSV 2
 
-/**
- * The tables of ATMI's pcie_bw example.
- */
-#define KEEL_BANDWIDTH_ATMI 3
+// The tables of ATMI's pcie_bw example.
+#define KEEL_BANDWIDTH_FORMAT_ATMI 3
 
-/**
- * The CPU, and so host memory.
- */
+// The CPU, and so host memory.
 #define KEEL_DEVICE_CPU -1
 
-/**
- * The device given to `keel_device_set_default`, or else the one that the environment variable
- * KEEL_DEVICE names, or else the best GPU, or else the CPU.
- */
+// The device given to `keel_device_set_default`, or else the one that the environment variable
+// KEEL_DEVICE names, or else the best GPU, or else the CPU.
 #define KEEL_DEVICE_DEFAULT -2
 
-/**
- * `x`.
- */
+// `x`.
 #define KEEL_MAP_COPY 1
 
-/**
- * `a * x`.
- */
+// `a * x`.
 #define KEEL_MAP_SCALE 2
 
-/**
- * `x + a`.
- */
+// `x + a`.
 #define KEEL_MAP_SHIFT 3
 
-/**
- * `a * x + b * y`. If `b` is 0, `y` is not read.
- */
+// `a * x + b * y`. If `b` is 0, `y` is not read.
 #define KEEL_MAP_ADD_SCALED 4
 
-/**
- * `x * y`.
- */
+// `x * y`.
 #define KEEL_MAP_MULTIPLY 5
 
-/**
- * `a * x * y + b * z`. If `b` is 0, `z` is not read.
- */
+// `a * x * y + b * z`. If `b` is 0, `z` is not read.
 #define KEEL_MAP_MULTIPLY_ADD 6
 
-/**
- * `x / y`.
- */
+// `x / y`.
 #define KEEL_MAP_DIVIDE 7
 
-/**
- * `x * (y / z)`, but `x` where `z` is 0.
- */
+// `x * (y / z)`, but `x` where `z` is 0.
 #define KEEL_MAP_MULTIPLY_DIVIDE 8
 
-/**
- * `1 / x`.
- */
+// `1 / x`.
 #define KEEL_MAP_RECIPROCAL 9
 
-/**
- * `|x|`.
- */
+// `|x|`.
 #define KEEL_MAP_ABS 10
 
-/**
- * The square root of `x`.
- */
+// The square root of `x`.
 #define KEEL_MAP_SQRT 11
 
-/**
- * The greater of `x` and `y`; NaN if either is.
- */
+// The greater of `x` and `y`; NaN if either is.
 #define KEEL_MAP_MAX 12
 
-/**
- * The lesser of `x` and `y`; NaN if either is.
- */
+// The lesser of `x` and `y`; NaN if either is.
 #define KEEL_MAP_MIN 13
 
-/**
- * `a` where `x < a`, else `x`. With `a` = 0 this is ReLU.
- */
+// `a` where `x < a`, else `x`. With `a` = 0 this is ReLU.
 #define KEEL_MAP_AT_LEAST 14
 
-/**
- * `a` where `x > a`, else `x`.
- */
+// `a` where `x > a`, else `x`.
 #define KEEL_MAP_AT_MOST 15
 
-/**
- * 1 where `x > a`, else 0.
- */
+// 1 where `x > a`, else 0.
 #define KEEL_MAP_IS_ABOVE 16
 
-/**
- * 1 where `x < a`, else 0.
- */
+// 1 where `x < a`, else 0.
 #define KEEL_MAP_IS_BELOW 17
 
-/**
- * 1 where `x > y`, else 0.
- */
+// 1 where `x > y`, else 0.
 #define KEEL_MAP_IS_GREATER 18
 
-/**
- * 1 where `x == y`, else 0.
- */
+// 1 where `x == y`, else 0.
 #define KEEL_MAP_IS_EQUAL 19
 
-/**
- * 0 where `y` is 0, else `x`.
- */
+// 0 where `y` is 0, else `x`.
 #define KEEL_MAP_MASK 20
 
-/**
- * `b` where `x == a`, else `x`.
- */
+// `b` where `x == a`, else `x`.
 #define KEEL_MAP_REPLACE 21
 
-/**
- * 0 where `|x| < a`, else `x - a` where `x > 0`, else `x + a`.
- */
+// 0 where `|x| < a`, else `x - a` where `x > 0`, else `x + a`.
 #define KEEL_MAP_SHRINK 22
 
-/**
- * Where `|x| < a`: `a` if `x >= 0`, else `-a`. Elsewhere `x`.
- */
+// Where `|x| < a`: `a` if `x >= 0`, else `-a`. Elsewhere `x`.
 #define KEEL_MAP_AWAY_FROM_ZERO 23
 
-/**
- * `e^x`.
- */
+// `e^x`.
 #define KEEL_MAP_EXP 24
 
-/**
- * `e^x` with `x` held between `a` and `b`; NaN counts as `a`.
- */
+// `e^x` with `x` held between `a` and `b`; NaN counts as `a`.
 #define KEEL_MAP_EXP_CLAMPED 25
 
-/**
- * `e^x` where `x < 0`, else `x + 1`.
- */
+// `e^x` where `x < 0`, else `x + 1`.
 #define KEEL_MAP_EXP_LINEAR 26
 
-/**
- * `ln x`.
- */
+// `ln x`.
 #define KEEL_MAP_LOG 27
 
-/**
- * `ln a` where `x < a`, else `ln x`.
- */
+// `ln a` where `x < a`, else `ln x`.
 #define KEEL_MAP_LOG_AT_LEAST 28
 
-/**
- * `x^a`.
- */
+// `x^a`.
 #define KEEL_MAP_POW 29
 
-/**
- * `|x|^a`, negated where `x < 0` unless `b` is 0.
- */
+// `|x|^a`, negated where `x < 0` unless `b` is 0.
 #define KEEL_MAP_POW_ABS 30
 
-/**
- * `1 / (1 + e^-x)`.
- */
+// `1 / (1 + e^-x)`.
 #define KEEL_MAP_SIGMOID 31
 
-/**
- * `tanh x`.
- */
+// `tanh x`.
 #define KEEL_MAP_TANH 32
 
-/**
- * `ln(1 + e^x)`, without overflow.
- */
+// `ln(1 + e^x)`, without overflow.
 #define KEEL_MAP_SOFTPLUS 33
 
-/**
- * `x * (1 - x) * y`: a gradient `y` taken back through a sigmoid whose output was `x`.
- */
+// `x * (1 - x) * y`: a gradient `y` taken back through a sigmoid whose output was `x`.
 #define KEEL_MAP_SIGMOID_GRADIENT 34
 
-/**
- * `(1 - x^2) * y`: the same for tanh.
- */
+// `(1 - x^2) * y`: the same for tanh.
 #define KEEL_MAP_TANH_GRADIENT 35
 
-/**
- * `y * z` where `x > 0`, else `y * w`: a parametric ReLU, and its gradient.
- */
+// `y * z` where `x > 0`, else `y * w`: a parametric ReLU, and its gradient.
 #define KEEL_MAP_TWO_SLOPES 36
 
-/**
- * `z * sign(x) * (|x| / y)^(a - 1)`: a gradient `z` taken back through the `a`-norm `y`. The
- * slope is 0 where `x` or `y` is 0, and for an infinite `a` wherever `|x|` is not `y`.
- */
+// `z * sign(x) * (|x| / y)^(a - 1)`: a gradient `z` taken back through the `a`-norm `y`. The
+// slope is 0 where `x` or `y` is 0, and for an infinite `a` wherever `|x|` is not `y`.
 #define KEEL_MAP_NORM_GRADIENT 37
 
-/**
- * `x - a * sign(x)`, but 0 where that and the step `-b * y` would take `x` across zero.
- */
+// `x - a * sign(x)`, but 0 where that and the step `-b * y` would take `x` across zero.
 #define KEEL_MAP_L1_WEIGHT 38
 
-/**
- * `y`, but 0 where `KEEL_MAP_L1_WEIGHT` stops `x` at zero.
- */
+// `y`, but 0 where `KEEL_MAP_L1_WEIGHT` stops `x` at zero.
 #define KEEL_MAP_L1_GRADIENT 39
 
-/**
- * `e^x / sum(e^x)`, without overflow.
- */
+// `e^x / sum(e^x)`, without overflow.
 #define KEEL_ROWS_SOFTMAX 1
 
-/**
- * `x - ln sum(e^x)`, without overflow.
- */
+// `x - ln sum(e^x)`, without overflow.
 #define KEEL_ROWS_LOG_SOFTMAX 2
 
-/**
- * `f * x` with `f = max(sum(x^2) / (columns * a^2), 2^-66)^-0.5`, whose root mean square is `a`.
- */
+// `f * x` with `f = max(sum(x^2) / (columns * a^2), 2^-66)^-0.5`, whose root mean square is `a`.
 #define KEEL_ROWS_NORMALIZE 3
 
-/**
- * `x * (y - sum(x * y))`: a gradient `y` taken back through a softmax whose output was `x`.
- */
+// `x * (y - sum(x * y))`: a gradient `y` taken back through a softmax whose output was `x`.
 #define KEEL_ROWS_SOFTMAX_GRADIENT 4
 
-/**
- * `y - e^x * sum(y)`: the same for a log-softmax.
- */
+// `y - e^x * sum(y)`: the same for a log-softmax.
 #define KEEL_ROWS_LOG_SOFTMAX_GRADIENT 5
 
-/**
- * A gradient `y` taken back through `KEEL_ROWS_NORMALIZE`, whose input was `x`.
- */
+// A gradient `y` taken back through `KEEL_ROWS_NORMALIZE`, whose input was `x`.
 #define KEEL_ROWS_NORMALIZE_GRADIENT 6
 
-/**
- * The sum of x.
- */
+// The sum of x.
 #define KEEL_REDUCE_SUM 1
 
-/**
- * The sum of |x|.
- */
+// The sum of |x|.
 #define KEEL_REDUCE_SUM_OF_ABS 2
 
-/**
- * The sum of x^2.
- */
+// The sum of x^2.
 #define KEEL_REDUCE_SUM_OF_SQUARES 3
 
-/**
- * The sum of x * y, the only one with two inputs.
- */
+// The sum of x * y, the only one with two inputs.
 #define KEEL_REDUCE_DOT 4
 
-/**
- * The greatest element; -infinity if there is none.
- */
+// The greatest element; -infinity if there is none.
 #define KEEL_REDUCE_MAX 5
 
-/**
- * The least element; infinity if there is none.
- */
+// The least element; infinity if there is none.
 #define KEEL_REDUCE_MIN 6
 
-/**
- * `D[r, c]` is `M[index[r], c]`.
- */
+// `D[r, c]` is `M[index[r], c]`.
 #define KEEL_SELECT_ROWS 1
 
-/**
- * `D[r, c]` is `M[r, index[c]]`. Only for gathers.
- */
+// `D[r, c]` is `M[r, index[c]]`. Only for gathers.
 #define KEEL_SELECT_COLUMNS 2
 
-/**
- * Row `r` of `D` is the rows `r + index[0]`, `r + index[1]` ... of `M` side by side,
- * with the first or last row standing in for those outside. Only for gathers.
- */
+// Row `r` of `D` is the rows `r + index[0]`, `r + index[1]` ... of `M` side by side,
+// with the first or last row standing in for those outside. Only for gathers.
 #define KEEL_SELECT_ROW_OFFSETS 3
 
-/**
- * Row `r` of `D` is the sum of `M`'s rows from `index[2r]` to before `index[2r + 1]`.
- * Only for gathers.
- */
+// Row `r` of `D` is the sum of `M`'s rows from `index[2r]` to before `index[2r + 1]`.
+// Only for gathers.
 #define KEEL_SELECT_ROW_RANGES 4
 
-/**
- * The same for columns.
- */
+// The same for columns.
 #define KEEL_SELECT_COLUMN_RANGES 5
 
-/**
- * `D` is one row, and `D[i]` is `M[index[2i], index[2i + 1]]`.
- */
+// `D` is one row, and `D[i]` is `M[index[2i], index[2i + 1]]`.
 #define KEEL_SELECT_CELLS 6
 
-/**
- * `D` is one row, and `D[r]` is `M[r, index[r]]`.
- */
+// `D` is one row, and `D[r]` is `M[r, index[r]]`.
 #define KEEL_SELECT_CELL_OF_EACH_ROW 7
 
-/**
- * `D` is one row, and `D[c]` is `M[index[c], c]`.
- */
+// `D` is one row, and `D[c]` is `M[index[c], c]`.
 #define KEEL_SELECT_CELL_OF_EACH_COLUMN 8
 
-/**
- * Row `r` of `D` is the row at the device address `index[r]`, and null selects nothing. The
- * indices are pointers, viewed as bytes, and `M` is null.
- */
+// Row `r` of `D` is the row at the device address `index[r]`, and null selects nothing. The
+// indices are pointers, viewed as bytes, and `M` is null.
 #define KEEL_SELECT_ADDRESSES 9
 
-/**
- * A mistake: it is skipped and reported. A stream that finishes work at once, as the
- * CPU's do, reports it from the same call, and any other at its next wait.
- */
+// A mistake: it is skipped and reported. A stream that finishes work at once, as the
+// CPU's do, reports it from the same call, and any other at its next wait.
 #define KEEL_OUTSIDE_REPORT 0
 
-/**
- * -1 selects nothing: a gather assigns zeros, and otherwise the target is left alone.
- * Any other is reported.
- */
+// -1 selects nothing: a gather assigns zeros, and otherwise the target is left alone.
+// Any other is reported.
 #define KEEL_OUTSIDE_MINUS_ONE_IS_NONE 1
 
-/**
- * A gather reads infinity there, and a scatter skips it.
- */
+// A gather reads infinity there, and a scatter skips it.
 #define KEEL_OUTSIDE_INFINITY 2
 
-/**
- * `target = value`.
- */
+// `target = value`.
 #define KEEL_UPDATE_ASSIGN 1
 
-/**
- * `target += factor * value`.
- */
+// `target += factor * value`.
 #define KEEL_UPDATE_ADD 2
 
-/**
- * `target *= value`.
- */
+// `target *= value`.
 #define KEEL_UPDATE_MULTIPLY 3
 
-/**
- * The upper triangle of a square matrix becomes the mirror image of the lower.
- */
+// The upper triangle of a square matrix becomes the mirror image of the lower.
 #define KEEL_TRIANGLE_UPPER_FROM_LOWER 1
 
-/**
- * The lower triangle of a square matrix becomes the mirror image of the upper.
- */
+// The lower triangle of a square matrix becomes the mirror image of the upper.
 #define KEEL_TRIANGLE_LOWER_FROM_UPPER 2
 
-/**
- * Everything above the diagonal becomes 0.
- */
+// Everything above the diagonal becomes 0.
 #define KEEL_TRIANGLE_ZERO_UPPER 3
 
-/**
- * Uniform between 0 and 1, both left out. The bits are the same on every device.
- */
+// Uniform between 0 and 1, both left out. The bits are the same on every device.
 #define KEEL_DISTRIBUTION_UNIFORM 1
 
-/**
- * Normal with mean 0 and variance 1. Devices differ in the last bits.
- */
+// Normal with mean 0 and variance 1. Devices differ in the last bits.
 #define KEEL_DISTRIBUTION_NORMAL 2
 
-/**
- * A matrix of `float` or `double`.
- */
+// A matrix of `float` or `double`.
 #define KEEL_KALDI_MATRIX 1
 
-/**
- * One row of `float` or `double`, or of `int32_t` for an integer array.
- */
+// One row of `float` or `double`, or of `int32_t` for an integer array.
 #define KEEL_KALDI_VECTOR 2
 
-/**
- * Exact, in the view's own type.
- */
-#define KEEL_ENCODING_BINARY 0
+// Exact, in the view's own type.
+#define KEEL_KALDI_ENCODING_BINARY 0
 
-/**
- * Text with 7 significant digits, as in Kaldi's files.
- */
-#define KEEL_ENCODING_TEXT 7
+// Text with 7 significant digits, as in Kaldi's files.
+#define KEEL_KALDI_ENCODING_TEXT 7
 
-/**
- * `CM`: a byte for each element of a matrix, on a scale of its column's quartiles.
- */
-#define KEEL_ENCODING_COLUMN_QUARTILES -1
+// `CM`: a byte for each element of a matrix, on a scale of its column's quartiles.
+#define KEEL_KALDI_ENCODING_COLUMN_QUARTILES -1
 
-/**
- * `CM2`: two bytes for each element of a matrix, on one even scale.
- */
-#define KEEL_ENCODING_TWO_BYTES -2
+// `CM2`: two bytes for each element of a matrix, on one even scale.
+#define KEEL_KALDI_ENCODING_TWO_BYTES -2
 
-/**
- * `CM3`: a byte for each element of a matrix, on one even scale.
- */
-#define KEEL_ENCODING_ONE_BYTE -3
+// `CM3`: a byte for each element of a matrix, on one even scale.
+#define KEEL_KALDI_ENCODING_ONE_BYTE -3
 
-/**
- * Bytes, which serve for any other plain type.
- */
+// Bytes, which serve for any other plain type.
 #define KEEL_TYPE_BYTE 1
 
-/**
- * `int32_t`.
- */
+// `int32_t`.
 #define KEEL_TYPE_I32 2
 
-/**
- * `float`.
- */
+// `float`.
 #define KEEL_TYPE_F32 3
 
-/**
- * `double`.
- */
+// `double`.
 #define KEEL_TYPE_F64 4
 
-/**
- * The pool of a device's own memory.
- */
+// The pool of a device's own memory.
 #define KEEL_POOL_DEVICE 0
 
-/**
- * The pool of a device's pinned host memory.
- */
+// The pool of a device's pinned host memory.
 #define KEEL_POOL_PINNED 1
 
-/**
- * Success.
- */
+// Success.
 #define KEEL_OK 0
 
-/**
- * An argument or setting breaks a rule. Nothing was changed.
- */
+// An argument or setting breaks a rule. Nothing was changed.
 #define KEEL_ERROR_INVALID_ARGUMENT 1
 
-/**
- * Memory ran out, even after the pools were trimmed.
- */
+// Memory ran out, even after the pools were trimmed.
 #define KEEL_ERROR_OUT_OF_MEMORY 2
 
-/**
- * The GPU that was asked for cannot be used.
- */
+// The GPU that was asked for cannot be used.
 #define KEEL_ERROR_DEVICE_UNAVAILABLE 3
 
-/**
- * The CUDA driver or a CUDA library reported a failure.
- */
+// The CUDA driver or a CUDA library reported a failure.
 #define KEEL_ERROR_CUDA 4
 
-/**
- * A file could not be read or written.
- */
+// A file could not be read or written.
 #define KEEL_ERROR_IO 5
 
-/**
- * A file or array holds something that cannot be used.
- */
+// A file or array holds something that cannot be used.
 #define KEEL_ERROR_INVALID_DATA 6
 
-/**
- * A computation left the range in which its results mean anything.
- */
+// A computation left the range in which its results mean anything.
 #define KEEL_ERROR_NUMERIC 7
 
-/**
- * A bug in Keel.
- */
+// A bug in Keel.
 #define KEEL_ERROR_INTERNAL 8
 
-/**
- * The height of the sea in metres; 0 on land.
- */
-#define KEEL_WAVE_HEIGHT 0
+// The height of the sea in metres; 0 on land.
+#define KEEL_WAVE_FIELD_HEIGHT 0
 
-/**
- * The greatest height so far; 0 on land and on the grid's edge.
- */
-#define KEEL_WAVE_MAX_HEIGHT 1
+// The greatest height so far; 0 on land and on the grid's edge.
+#define KEEL_WAVE_FIELD_MAX_HEIGHT 1
 
-/**
- * Seconds until the wave arrived, or -1.
- */
-#define KEEL_WAVE_ARRIVAL_TIME 2
+// Seconds until the wave arrived, or -1.
+#define KEEL_WAVE_FIELD_ARRIVAL_TIME 2
 
-/**
- * The depth in metres that the solver uses; 0 on land.
- */
-#define KEEL_WAVE_DEPTH 3
+// The depth in metres that the solver uses; 0 on land.
+#define KEEL_WAVE_FIELD_DEPTH 3
 
 #ifdef __cplusplus
 extern "C" {
 #endif // __cplusplus
 
-/**
- * Sets the defaults: every case from 1 MiB to 1 GiB. Pass `sizeof *options` as `size`.
- */
+// Sets the defaults: every case from 1 MiB to 1 GiB. Pass `sizeof *options` as `size`.
 keel_status keel_bandwidth_options_init(struct keel_bandwidth_options *options, size_t size);
 
-/**
- * Measures, which by default takes some seconds. `options` may be null. Bytes that arrive wrong
- * give `KEEL_ERROR_INVALID_DATA`.
- */
+// Measures, which by default takes some seconds. `options` may be null. Bytes that arrive wrong
+// give `KEEL_ERROR_INVALID_DATA`.
 keel_status keel_bandwidth_measure(const struct keel_bandwidth_options *options,
                                    struct keel_bandwidth **results);
 
-/**
- * How many rows there are.
- */
+// How many rows there are.
 keel_status keel_bandwidth_count_rows(const struct keel_bandwidth *results, size_t *count);
 
-/**
- * One row; they go by case, then by size. Pass `sizeof *row` as `size`.
- */
+// One row; they go by case, then by size. Pass `sizeof *row` as `size`.
 keel_status keel_bandwidth_get_row(const struct keel_bandwidth *results,
                                    size_t index,
                                    struct keel_bandwidth_row *row,
                                    size_t size);
 
-/**
- * The results as text, which is valid until they are freed.
- */
+// The results as text, which is valid until they are freed.
 keel_status keel_bandwidth_get_text(const struct keel_bandwidth *results,
                                     keel_bandwidth_format format,
                                     const char **text);
 
-/**
- * Frees results.
- */
+// Frees results.
 void keel_bandwidth_free(struct keel_bandwidth *results);
 
-/**
- * How many GPUs the driver shows; 0 without a driver. Opening one says whether it is usable.
- */
+// How many GPUs the driver shows; 0 without a driver. Opening one says whether it is usable.
 keel_status keel_device_count_gpus(size_t *count);
 
-/**
- * Opens "auto", "cpu", "cuda" (the best GPU) or "cuda:N", or says why that cannot be had.
- */
+// Opens "auto", "cpu", "cuda" (the best GPU) or "cuda:N", or says why that cannot be had.
 keel_status keel_device_open(const char *name, keel_device *device);
 
-/**
- * The device that `KEEL_DEVICE_DEFAULT` stands for.
- */
+// The device that `KEEL_DEVICE_DEFAULT` stands for.
 keel_status keel_device_get_default(keel_device *device);
 
-/**
- * Sets what `KEEL_DEVICE_DEFAULT` stands for in the whole process. Existing objects stay put.
- */
+// Sets what `KEEL_DEVICE_DEFAULT` stands for in the whole process. Existing objects stay put.
 keel_status keel_device_set_default(keel_device device);
 
-/**
- * Describes a device. Pass `sizeof *info` as `size`.
- */
+// Describes a device. Pass `sizeof *info` as `size`.
 keel_status keel_device_get_info(keel_device device, struct keel_device_info *info, size_t size);
 
-/**
- * Waits for the work on every stream of the device that Keel created or adopted, and on the
- * default streams.
- */
+// Waits for the work on every stream of the device that Keel created or adopted, and on the
+// default streams.
 keel_status keel_device_synchronize(keel_device device);
 
-/**
- * Reads a Kaldi file of one object, in any encoding and either precision, into a new buffer.
- */
+// Reads a Kaldi file of one object, in any encoding and either precision, into a new buffer.
 keel_status keel_kaldi_load(const char *path,
                             keel_kaldi_object object,
-                            keel_type type,
                             keel_device device,
+                            keel_type type,
                             struct keel_buffer **buffer);
 
-/**
- * Like `keel_kaldi_load` for the next object of a stream, such as an archive after its key.
- * Nothing after the object is taken.
- */
+// Like `keel_kaldi_load` for the next object of a stream, such as an archive after its key.
+// Nothing after the object is taken.
 keel_status keel_kaldi_read(const struct keel_reader *reader,
                             keel_kaldi_object object,
-                            keel_type type,
                             keel_device device,
+                            keel_type type,
                             struct keel_buffer **buffer);
 
-/**
- * Writes a view on any device as a Kaldi file of one object. Waits for the stream.
- */
+// Writes a view on any device as a Kaldi file of one object. Waits for the stream.
 keel_status keel_kaldi_save(const char *path,
                             const struct keel_view *view,
                             keel_kaldi_object object,
-                            keel_encoding encoding);
+                            keel_kaldi_encoding encoding);
 
-/**
- * Like `keel_kaldi_save` to a stream, without the two bytes that open a binary file.
- */
+// Like `keel_kaldi_save` to a stream, without the two bytes that open a binary file.
 keel_status keel_kaldi_write(const struct keel_writer *writer,
                              const struct keel_view *view,
                              keel_kaldi_object object,
-                             keel_encoding encoding);
+                             keel_kaldi_encoding encoding);
 
-/**
- * Lends a view to another library, and stores a `DLManagedTensorVersioned *` in `tensor`. On
- * success the tensor takes over `owner`, and its deleter frees it. If `owner` is null, the memory
- * must outlive the tensor. Work on the view is not waited for.
- */
+// Lends a view to another library, and stores a `DLManagedTensorVersioned *` in `tensor`. On
+// success the tensor takes over `owner`, and its deleter frees it. If `owner` is null, the memory
+// must outlive the tensor. Work on the view is not waited for.
 keel_status keel_dlpack_export(const struct keel_view *view,
                                struct keel_buffer *owner,
                                void **tensor);
 
-/**
- * Takes over a `DLManagedTensorVersioned` as a buffer, without a copy. It must be writable, of up
- * to two dimensions, and without gaps in a row. Freeing the buffer waits for the device and then
- * calls the tensor's deleter. On failure the tensor is still the caller's.
- */
+// Takes over a `DLManagedTensorVersioned` as a buffer, without a copy. It must be writable, of up
+// to two dimensions, and without gaps in a row. Freeing the buffer waits for the device and then
+// calls the tensor's deleter. On failure the tensor is still the caller's.
 keel_status keel_dlpack_import(void *tensor, struct keel_buffer **buffer);
 
-/**
- * Sets each element of `target` to `function` of the inputs' elements and of `a` and `b`.
- *
- * An input has the target's shape, or one row that serves every row, or one column that serves
- * every column, or one element. It may be exactly the target, but not overlap it otherwise.
- * As in all `keel_matrix_*` calls, operands are on one device and of one type, `float` or
- * `double`, and nothing outside the target is written.
- */
+// Sets each element of `target` to `function` of the inputs' elements and of `a` and `b`.
+//
+// An input has the target's shape, or one row that serves every row, or one column that serves
+// every column, or one element. It may be exactly the target, but not overlap it otherwise.
+// As in all `keel_matrix_*` calls, operands are on one device and of one type, `float` or
+// `double`, and nothing outside the target is written.
 keel_status keel_matrix_map(const struct keel_view *target,
-                            keel_function function,
+                            keel_map_function function,
                             const struct keel_view *inputs,
-                            size_t count,
+                            size_t input_count,
                             double a,
                             double b);
 
-/**
- * Sets each row of `target` to `function` of the inputs' rows and of `a`. The inputs have the
- * target's shape, and may be exactly the target.
- */
+// Sets each row of `target` to `function` of the inputs' rows and of `a`. The inputs have the
+// target's shape, and may be exactly the target.
 keel_status keel_matrix_map_rows(const struct keel_view *target,
                                  keel_row_function function,
                                  const struct keel_view *inputs,
-                                 size_t count,
+                                 size_t input_count,
                                  double a);
 
-/**
- * `target = alpha * reduction + beta * target`; here and below, a `beta` of 0 ignores what the
- * target held. A column gets a result for each row, a row one for each column, and a single
- * element one for everything. One device gives the same bits on every run.
- */
+// `target = alpha * reduction + beta * target`; here and below, a `beta` of 0 ignores what the
+// target held. A column gets a result for each row, a row one for each column, and a single
+// element one for everything. One device gives the same bits on every run.
 keel_status keel_matrix_reduce(const struct keel_view *target,
                                keel_reduction reduction,
                                const struct keel_view *inputs,
-                               size_t count,
+                               size_t input_count,
                                double alpha,
                                double beta);
 
-/**
- * The reduction of all elements. Waits for the stream.
- */
+// The reduction of all elements. Waits for the stream.
 keel_status keel_matrix_reduce_to_host(keel_reduction reduction,
                                        const struct keel_view *inputs,
-                                       size_t count,
+                                       size_t input_count,
                                        double *result);
 
-/**
- * Stores the column of each row's greatest element in the consecutive `int32_t`s of `target`:
- * the first on ties, NaN aside, and -1 for a row that has nothing else.
- */
+// Stores the column of each row's greatest element in the consecutive `int32_t`s of `target`:
+// the first on ties, NaN aside, and -1 for a row that has nothing else.
 keel_status keel_matrix_find_row_peaks(const struct keel_view *target,
                                        const struct keel_view *input);
 
-/**
- * Updates each element of `target` with the one of `source` that `indices` selects for it.
- * A bad index is skipped, and gives `KEEL_ERROR_INVALID_DATA` once the work is done: from this
- * call on the CPU, and from the next call that waits for the stream on a GPU.
- */
+// Updates each element of `target` with the one of `source` that `indices` selects for it.
+// A bad index is skipped, and gives `KEEL_ERROR_INVALID_DATA` once the work is done: from this
+// call on the CPU, and from the next call that waits for the stream on a GPU.
 keel_status keel_matrix_gather(const struct keel_view *target,
                                const struct keel_view *source,
                                const struct keel_indices *indices,
                                keel_update update,
                                double factor);
 
-/**
- * Updates the elements of `target` that `indices` selects with those of `source`. Rows must be
- * selected at most once. Cells can only be added to; they may repeat, and if `source` is null
- * each gains `factor`. A bad index is handled as in `keel_matrix_gather`.
- */
+// Updates the elements of `target` that `indices` selects with those of `source`. Rows must be
+// selected at most once. Cells can only be added to; they may repeat, and if `source` is null
+// each gains `factor`. A bad index is handled as in `keel_matrix_gather`.
 keel_status keel_matrix_scatter(const struct keel_view *target,
                                 const struct keel_view *source,
                                 const struct keel_indices *indices,
                                 keel_update update,
                                 double factor);
 
-/**
- * `target = alpha * transpose(source) + beta * target`.
- */
+// `target = alpha * transpose(source) + beta * target`.
 keel_status keel_matrix_transpose(const struct keel_view *target,
                                   const struct keel_view *source,
                                   double alpha,
                                   double beta);
 
-/**
- * Rewrites one triangle of a matrix in place.
- */
+// Rewrites one triangle of a matrix in place.
 keel_status keel_matrix_set_triangle(const struct keel_view *matrix, keel_triangle triangle);
 
-/**
- * Copies to another of the types `int32_t`, `float` and `double`, on one device. To `int32_t`,
- * values are truncated and saturate, and NaN gives 0.
- */
+// Copies to another of the types `int32_t`, `float` and `double`, on one device. To `int32_t`,
+// values are truncated and saturate, and NaN gives 0.
 keel_status keel_matrix_convert(const struct keel_view *target, const struct keel_view *source);
 
-/**
- * `target = alpha * left * right + beta * target`. `flags` is 0 or a sum of `KEEL_TRANSPOSE_*`
- * and at most one of `KEEL_ALLOW_TF32` and `KEEL_FORCE_SGEMM`.
- * A GPU needs cuBLAS 12 or 13, which is opened on the first product.
- */
+// `target = alpha * left * right + beta * target`. `flags` is 0 or a sum of `KEEL_TRANSPOSE_*`
+// and at most one of `KEEL_ALLOW_TF32` and `KEEL_FORCE_SGEMM`.
+// A GPU needs cuBLAS 12 or 13, which is opened on the first product.
 keel_status keel_matrix_multiply(const struct keel_view *target,
                                  const struct keel_view *left,
                                  const struct keel_view *right,
@@ -1608,71 +968,49 @@ keel_status keel_matrix_multiply(const struct keel_view *target,
                                  double alpha,
                                  double beta);
 
-/**
- * Fills `target` with the next numbers of `random`, and moves it past them. They depend on the
- * target's shape and type, but not on its stride, address or device.
- */
+// Fills `target` with the next numbers of `random`, and moves it past them. They depend on the
+// target's shape and type, but not on its stride, address or device.
 keel_status keel_matrix_fill_random(const struct keel_view *target,
                                     keel_distribution distribution,
                                     struct keel_random *random);
 
-/**
- * From now on this thread's matrix calls, fills and copies on `device` are checked and recorded,
- * but not run. A call that waits, or that uses ordinary host memory, fails. The caller's own CUDA
- * calls are not recorded. A buffer that is created and freed meanwhile belongs to the program.
- */
+// From now on this thread's matrix calls, fills and copies on `device` are checked and recorded,
+// but not run. A call that waits, or that uses ordinary host memory, fails. The caller's own CUDA
+// calls are not recorded. A buffer that is created and freed meanwhile belongs to the program.
 keel_status keel_recording_begin(keel_device device);
 
-/**
- * Declares a scalar that can change between runs, and gives its number. In the calls recorded
- * from now on, every scalar equal to `value` or `-value` follows it, so choose a value that
- * nothing else has. 0, 1 and -1 are refused.
- */
+// Declares a scalar that can change between runs, and gives its number. In the calls recorded
+// from now on, every scalar equal to `value` or `-value` follows it, so choose a value that
+// nothing else has. 0, 1 and -1 are refused.
 keel_status keel_recording_add_scalar(double value, size_t *scalar);
 
-/**
- * Ends this thread's recording. It fails, and still ends it, if no call used a declared scalar.
- */
+// Ends this thread's recording. It fails, and still ends it, if no call used a declared scalar.
 keel_status keel_recording_finish(struct keel_program **program);
 
-/**
- * Discards this thread's recording, if it has one.
- */
+// Discards this thread's recording, if it has one.
 void keel_recording_cancel(void);
 
-/**
- * Queues the calls on the current stream of their device. It fails, and queues nothing, if a
- * buffer that they use was freed. Memory that is not Keel's must still be valid.
- */
+// Queues the calls on the current stream of their device. It fails, and queues nothing, if a
+// buffer that they use was freed. Memory that is not Keel's must still be valid.
 keel_status keel_program_run(struct keel_program *program);
 
-/**
- * Gives a scalar from `keel_recording_add_scalar` another value, from the next run on.
- */
+// Gives a scalar from `keel_recording_add_scalar` another value, from the next run on.
 keel_status keel_program_set_scalar(struct keel_program *program, size_t scalar, double value);
 
-/**
- * Moves every operand that lies in the matrix at `old` to the same place in `replacement`, which
- * has the same shape and stride. `old` may have been freed. On an error nothing changes.
- */
+// Moves every operand that lies in the matrix at `old` to the same place in `replacement`, which
+// has the same shape and stride. `old` may have been freed. On an error nothing changes.
 keel_status keel_program_rebind(struct keel_program *program,
                                 const void *old,
                                 const struct keel_view *replacement);
 
-/**
- * How many steps a run takes, where a fused stretch of calls counts as one.
- */
+// How many steps a run takes, where a fused stretch of calls counts as one.
 keel_status keel_program_count_passes(struct keel_program *program, size_t *passes);
 
-/**
- * Frees a program and its temporaries. Runs that were queued still finish.
- */
+// Frees a program and its temporaries. Runs that were queued still finish.
 void keel_program_free(struct keel_program *program);
 
-/**
- * Allocates `rows` x `cols` zeros on the current stream, at an address aligned to 256 bytes.
- * `flags` is 0 or a sum of `KEEL_BUFFER_*`.
- */
+// Allocates `rows` x `cols` zeros on the current stream, at an address aligned to 256 bytes.
+// `flags` is 0 or a sum of `KEEL_BUFFER_*`.
 keel_status keel_buffer_create(keel_device device,
                                keel_type type,
                                size_t rows,
@@ -1680,185 +1018,125 @@ keel_status keel_buffer_create(keel_device device,
                                uint32_t flags,
                                struct keel_buffer **buffer);
 
-/**
- * A view of the whole buffer.
- */
+// A view of the whole buffer.
 keel_status keel_buffer_get_view(const struct keel_buffer *buffer, struct keel_view *view);
 
-/**
- * Returns the memory to its pool without waiting. It is reused only after the work queued so
- * far on the streams that Keel knows.
- */
+// Returns the memory to its pool without waiting. It is reused only after the work queued so
+// far on the streams that Keel knows.
 void keel_buffer_free(struct keel_buffer *buffer);
 
-/**
- * Copies between views of the same shape and type, which must not overlap. Host memory is done
- * with on return: a source may be changed, and a target holds the data.
- */
+// Copies between views of the same shape and type, which must not overlap. Host memory is done
+// with on return: a source may be changed, and a target holds the data.
 keel_status keel_memory_copy(const struct keel_view *target, const struct keel_view *source);
 
-/**
- * Like `keel_memory_copy`, but leave the host memory alone until the stream has got there.
- * With pinned memory the host goes on meanwhile.
- */
+// Like `keel_memory_copy`, but leave the host memory alone until the stream has got there.
+// With pinned memory the host goes on meanwhile.
 keel_status keel_memory_copy_async(const struct keel_view *target, const struct keel_view *source);
 
-/**
- * Repeats the `size` bytes at the host address `value` along each row. `size` divides a row's
- * bytes and is at most 256.
- */
+// Repeats the `size` bytes at the host address `value` along each row. `size` divides a row's
+// bytes and is at most 256.
 keel_status keel_memory_fill(const struct keel_view *target, const void *value, size_t size);
 
-/**
- * A pool's numbers. Pass `sizeof *stats` as `size`.
- */
+// A pool's numbers. Pass `sizeof *stats` as `size`.
 keel_status keel_pool_get_stats(keel_device device,
                                 keel_pool pool,
                                 struct keel_pool_stats *stats,
                                 size_t size);
 
-/**
- * Limits the bytes in use and cached together; `SIZE_MAX` lifts the limit.
- */
+// Limits the bytes in use and cached together; `SIZE_MAX` lifts the limit.
 keel_status keel_pool_set_cap(keel_device device, keel_pool pool, size_t bytes);
 
-/**
- * A non-zero `bypassed` turns caching and rounding off, for memory checkers. The environment
- * setting KEEL_POOL=off starts every pool that way.
- */
+// A non-zero `bypassed` turns caching and rounding off, for memory checkers. The environment
+// setting KEEL_POOL=off starts every pool that way.
 keel_status keel_pool_set_bypassed(keel_device device, keel_pool pool, int32_t bypassed);
 
-/**
- * Gives all cached memory back.
- */
+// Gives all cached memory back.
 keel_status keel_pool_trim(keel_device device, keel_pool pool);
 
-/**
- * Turns the profile on (non-zero) or off for the whole process. It starts off.
- */
+// Turns the profile on (non-zero) or off for the whole process. It starts off.
 void keel_profile_set_enabled(int32_t enabled);
 
-/**
- * Forgets everything measured so far.
- */
+// Forgets everything measured so far.
 void keel_profile_reset(void);
 
-/**
- * Stores up to `capacity` entries, sorted by name, and in `count` how many there are.
- * Waits for timed GPU work. `entries` may be null if `capacity` is 0.
- */
+// Stores up to `capacity` entries, sorted by name, and in `count` how many there are.
+// Waits for timed GPU work. `entries` may be null if `capacity` is 0.
 keel_status keel_profile_read(struct keel_profile_entry *entries, size_t capacity, size_t *count);
 
-/**
- * The library's version, such as "0.1.0".
- */
+// The library's version, such as "0.1.0".
 const char *keel_version(void);
 
-/**
- * A few words for a status. Never null.
- */
+// A few words for a status. Never null.
 const char *keel_status_name(keel_status status);
 
-/**
- * Why this thread's latest failing call failed. Never null; valid until the next one fails.
- */
+// Why this thread's latest failing call failed. Never null; valid until the next one fails.
 const char *keel_error_message(void);
 
-/**
- * Creates a stream, which does not wait for the default stream.
- */
+// Creates a stream, which does not wait for the default stream.
 keel_status keel_stream_create(keel_device device, struct keel_stream **stream);
 
-/**
- * Wraps the caller's `cudaStream_t`, which must outlive every handle to it and its use as any
- * thread's current stream. Keel never destroys it.
- */
+// Wraps the caller's `cudaStream_t`, which must outlive every handle to it and its use as any
+// thread's current stream. Keel never destroys it.
 keel_status keel_stream_adopt(keel_device device, void *cuda_stream, struct keel_stream **stream);
 
-/**
- * A new handle to CUDA's legacy default stream, which is current until another is set.
- */
+// A new handle to CUDA's legacy default stream, which is current until another is set.
 keel_status keel_stream_get_default(keel_device device, struct keel_stream **stream);
 
-/**
- * A new handle to CUDA's per-thread default stream: another queue for each thread that uses it.
- */
+// A new handle to CUDA's per-thread default stream: another queue for each thread that uses it.
 keel_status keel_stream_get_per_thread(keel_device device, struct keel_stream **stream);
 
-/**
- * A new handle to the calling thread's current stream for the device.
- */
+// A new handle to the calling thread's current stream for the device.
 keel_status keel_stream_get_current(keel_device device, struct keel_stream **stream);
 
-/**
- * Makes this the calling thread's stream for its device.
- */
+// Makes this the calling thread's stream for its device.
 keel_status keel_stream_set_current(const struct keel_stream *stream);
 
-/**
- * The `cudaStream_t` for the caller's own CUDA calls; null on the CPU.
- */
+// The `cudaStream_t` for the caller's own CUDA calls; null on the CPU.
 keel_status keel_stream_get_cuda_stream(const struct keel_stream *stream, void **cuda_stream);
 
-/**
- * Waits for the work queued so far.
- */
+// Waits for the work queued so far.
 keel_status keel_stream_synchronize(const struct keel_stream *stream);
 
-/**
- * Holds later work on the stream back until the event.
- */
-keel_status keel_stream_wait(const struct keel_stream *stream, const struct keel_event *event);
+// Holds later work on the stream back until the event.
+keel_status keel_stream_wait_event(const struct keel_stream *stream,
+                                   const struct keel_event *event);
 
-/**
- * Frees a handle. If it created or adopted the calling thread's current stream, the default
- * stream becomes current. A stream's last handle waits for its work.
- */
+// Frees a handle. If it created or adopted the calling thread's current stream, the default
+// stream becomes current. A stream's last handle waits for its work.
 void keel_stream_free(struct keel_stream *stream);
 
-/**
- * Creates an event after the work queued so far. A non-zero `timed` allows
- * `keel_event_get_elapsed`, at a little more cost.
- */
+// Creates an event after the work queued so far. A non-zero `timed` allows
+// `keel_event_get_elapsed`, at a little more cost.
 keel_status keel_event_record(const struct keel_stream *stream,
                               int32_t timed,
                               struct keel_event **event);
 
-/**
- * Sets `complete` to 1 if the work before the event has finished, else to 0. Does not wait.
- */
+// Sets `complete` to 1 if the work before the event has finished, else to 0. Does not wait.
 keel_status keel_event_is_complete(const struct keel_event *event, int32_t *complete);
 
-/**
- * Waits for the work before the event.
- */
+// Waits for the work before the event.
 keel_status keel_event_synchronize(const struct keel_event *event);
 
-/**
- * Waits for two timed events of one device, and gives the device's time between them.
- */
+// Waits for two timed events of one device, and gives the device's time between them.
 keel_status keel_event_get_elapsed(const struct keel_event *start,
                                    const struct keel_event *end,
                                    double *seconds);
 
-/**
- * Frees an event. Waits already queued on it still hold.
- */
+// Frees an event. Waits already queued on it still hold.
 void keel_event_free(struct keel_event *event);
 
-/**
- * Creates a group. If `ordered` is non-zero, each task starts after the one before has ended,
- * and is skipped if that failed. `device` carries out the copies that involve no GPU's memory.
- */
+// Sets the defaults: untimed, and after nothing. Pass `sizeof *options` as `size`.
+keel_status keel_task_options_init(struct keel_task_options *options, size_t size);
+
+// Creates a group. If `ordered` is non-zero, each task starts after the one before has ended,
+// and is skipped if that failed. `device` carries out the copies that involve no GPU's memory.
 keel_status keel_task_group_create(keel_device device,
                                    int32_t ordered,
                                    struct keel_task_group **group);
 
-/**
- * Queues a copy, whose direction follows from the addresses. Both ranges must stay valid until it
- * has ended. It starts after the work queued so far on the calling thread's current stream.
- * `options` and `task` may be null. A copy that is refused also fails the group's next wait.
- */
+// Queues a copy, whose direction follows from the addresses. Both ranges must stay valid until it
+// has ended. It starts after the work queued so far on the calling thread's current stream.
+// `options` and `task` may be null. A copy that is refused also fails the group's next wait.
 keel_status keel_task_group_copy(const struct keel_task_group *group,
                                  void *target,
                                  const void *source,
@@ -1866,49 +1144,35 @@ keel_status keel_task_group_copy(const struct keel_task_group *group,
                                  const struct keel_task_options *options,
                                  struct keel_task **task);
 
-/**
- * Waits for every task so far, and reports the first that failed since the last wait.
- */
+// Waits for every task so far, and reports the first that failed since the last wait.
 keel_status keel_task_group_wait(const struct keel_task_group *group);
 
-/**
- * Waits for the group's tasks, and frees it.
- */
+// Waits for the group's tasks, and frees it.
 void keel_task_group_free(struct keel_task_group *group);
 
-/**
- * Waits for one task.
- */
+// Waits for one task.
 keel_status keel_task_wait(const struct keel_task *task);
 
-/**
- * Waits for a timed task, and gives its times. Pass `sizeof *times` as `size`.
- */
+// Waits for a timed task, and gives its times. Pass `sizeof *times` as `size`.
 keel_status keel_task_get_times(const struct keel_task *task,
                                 struct keel_task_times *times,
                                 size_t size);
 
-/**
- * Frees a handle. The copy goes on.
- */
+// Frees a handle. The copy goes on.
 void keel_task_free(struct keel_task *task);
 
-/**
- * Creates a solver from files: a grid (NetCDF, GeoTIFF, ESRI ASCII or Surfer), a source (faults,
- * .param, .fsp or an uplift grid), and gauges (easyWave's or CSV).
- * `gauge_path` and `options` may be null.
- */
+// Creates a solver from files: a grid (NetCDF, GeoTIFF, ESRI ASCII or Surfer), a source (faults,
+// .param, .fsp or an uplift grid), and gauges (easyWave's or CSV).
+// `gauge_path` and `options` may be null.
 keel_status keel_wave_create_from_files(const char *grid_path,
                                         const char *source_path,
                                         const char *gauge_path,
                                         const struct keel_wave_options *options,
                                         struct keel_wave **wave);
 
-/**
- * Creates a solver from host arrays, which are copied. `elevations` are metres, positive up,
- * with NaN for land. `uplift` is metres on nodes of its own, which may be the grid's.
- * `options` may be null, and so may `sites` if `site_count` is 0.
- */
+// Creates a solver from host arrays, which are copied. `elevations` are metres, positive up,
+// with NaN for land. `uplift` is metres on nodes of its own, which may be the grid's.
+// `options` may be null, and so may `sites` if `site_count` is 0.
 keel_status keel_wave_create_from_arrays(const struct keel_wave_grid *grid,
                                          const float *elevations,
                                          const struct keel_wave_grid *uplift_grid,
@@ -1918,66 +1182,49 @@ keel_status keel_wave_create_from_arrays(const struct keel_wave_grid *grid,
                                          const struct keel_wave_options *options,
                                          struct keel_wave **wave);
 
-/**
- * Asks for more steps. They may still be pending on return, so that many short calls cost no
- * more than one long one; every read finishes them first. Once a height has become non-finite or
- * exceeded 10 km, this call or the next read gives `KEEL_ERROR_NUMERIC`, as do all after it.
- */
+// Asks for more steps. They may still be pending on return, so that many short calls cost no
+// more than one long one; every read finishes them first. Once a height has become non-finite or
+// exceeded 10 km, this call or the next read gives `KEEL_ERROR_NUMERIC`, as do all after it.
 keel_status keel_wave_advance(struct keel_wave *wave, uint64_t steps);
 
-/**
- * Finishes the steps that were asked for.
- */
+// Finishes the steps that were asked for.
 keel_status keel_wave_synchronize(struct keel_wave *wave);
 
-/**
- * Takes the steps up to the time `seconds` and writes easyWave's frames, maxima, arrival times
- * and gauge files, and any NetCDF file and picture. Each appears whole or not at all. `outputs` may be null.
- */
+// Takes the steps up to the time `seconds` and writes easyWave's frames, maxima, arrival times
+// and gauge files, and any NetCDF file and picture. Each appears whole or not at all.
+// `outputs` may be null.
 keel_status keel_wave_run(struct keel_wave *wave,
                           double seconds,
                           const struct keel_wave_outputs *outputs);
 
-/**
- * Describes a solver without waiting for it. Pass `sizeof *info` as `size`.
- */
+// Describes a solver without waiting for it. Pass `sizeof *info` as `size`.
 keel_status keel_wave_get_info(const struct keel_wave *wave,
                                struct keel_wave_info *info,
                                size_t size);
 
-/**
- * Something in the input that the user should hear of. The text lives as long as the solver.
- */
+// Something in the input that the user should hear of. The text lives as long as the solver.
 keel_status keel_wave_get_warning(const struct keel_wave *wave, size_t index, const char **text);
 
-/**
- * The active window: the interior nodes around all that the wave has reached.
- */
+// The active window: the interior nodes around all that the wave has reached.
 keel_status keel_wave_get_window(struct keel_wave *wave, struct keel_wave_window *window);
 
-/**
- * Copies a field to host memory with room for `capacity` values: the nodes of any `window`, or
- * if that is null of the whole grid, row by row from the south.
- */
+// Copies a field to host memory with room for `capacity` values: the nodes of any `window`, or
+// if that is null of the whole grid, row by row from the south.
 keel_status keel_wave_read_field(struct keel_wave *wave,
                                  keel_wave_field field,
                                  const struct keel_wave_window *window,
                                  float *values,
                                  size_t capacity);
 
-/**
- * Describes the gauge `index`, counted from 0 among those that were placed. Pass `sizeof *gauge`
- * as `size`.
- */
+// Describes the gauge `index`, counted from 0 among those that were placed. Pass `sizeof *gauge`
+// as `size`.
 keel_status keel_wave_get_gauge(struct keel_wave *wave,
                                 size_t index,
                                 struct keel_wave_gauge *gauge,
                                 size_t size);
 
-/**
- * Stores a gauge's first `capacity` samples (seconds, and heights times its factor), and in
- * `count` how many there are. `times` and `heights` may be null if `capacity` is 0.
- */
+// Stores a gauge's first `capacity` samples (seconds, and heights times its factor), and in
+// `count` how many there are. `times` and `heights` may be null if `capacity` is 0.
 keel_status keel_wave_read_series(struct keel_wave *wave,
                                   size_t index,
                                   double *times,
@@ -1985,31 +1232,23 @@ keel_status keel_wave_read_series(struct keel_wave *wave,
                                   size_t capacity,
                                   size_t *count);
 
-/**
- * Where the time went so far. Pass `sizeof *timings` as `size`.
- */
+// Where the time went so far. Pass `sizeof *timings` as `size`.
 keel_status keel_wave_get_timings(struct keel_wave *wave,
                                   struct keel_wave_timings *timings,
                                   size_t size);
 
-/**
- * Frees a solver.
- */
+// Frees a solver.
 void keel_wave_free(struct keel_wave *wave);
 
-/**
- * Sets the defaults. Pass `sizeof *ensemble` as `size`.
- */
-keel_status keel_wave_ensemble_options_init(struct keel_wave_ensemble_options *ensemble,
+// Sets the defaults. Pass `sizeof *options` as `size`.
+keel_status keel_wave_ensemble_options_init(struct keel_wave_ensemble_options *options,
                                             size_t size);
 
-/**
- * Runs a list of sources on one grid for `seconds` each, or resumes such a run, and writes each
- * one's gauge files and maps over all, as `keel wave ensemble` does. Scenarios that fail are left
- * out and counted. `gauge_path`, `options` and `ensemble` may be null. Pass `sizeof *report` as
- * `size`.
- */
-keel_status keel_wave_run_ensemble(const char *grid_path,
+// Runs a list of sources on one grid for `seconds` each, or resumes such a run, and writes each
+// one's gauge files and maps over all, as `keel wave ensemble` does. Scenarios that fail are left
+// out and counted. `gauge_path`, `options` and `ensemble` may be null. Pass `sizeof *report` as
+// `size`.
+keel_status keel_wave_ensemble_run(const char *grid_path,
                                    const char *list_path,
                                    const char *gauge_path,
                                    double seconds,
@@ -2018,14 +1257,10 @@ keel_status keel_wave_run_ensemble(const char *grid_path,
                                    struct keel_wave_ensemble_report *report,
                                    size_t size);
 
-/**
- * Sets the defaults. Pass `sizeof *options` as `size`.
- */
+// Sets the defaults. Pass `sizeof *options` as `size`.
 keel_status keel_wave_options_init(struct keel_wave_options *options, size_t size);
 
-/**
- * Sets the defaults. Pass `sizeof *outputs` as `size`.
- */
+// Sets the defaults. Pass `sizeof *outputs` as `size`.
 keel_status keel_wave_outputs_init(struct keel_wave_outputs *outputs, size_t size);
 
 #ifdef __cplusplus

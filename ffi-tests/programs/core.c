@@ -69,7 +69,7 @@ static void two_streams(void) {
     device_buffer = create(1, 1000, 0, &on_device);
     OK(keel_memory_fill(&on_device, &seven, sizeof seven));
     OK(keel_event_record(producer, 0, &filled));
-    OK(keel_stream_wait(consumer, filled));
+    OK(keel_stream_wait_event(consumer, filled));
     keel_event_free(filled);
     OK(keel_stream_set_current(consumer));
     OK(keel_memory_copy_async(&pinned, &on_device));

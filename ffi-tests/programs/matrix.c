@@ -115,19 +115,19 @@ static void kaldi_objects_travel(const char* data) {
     keel_view matrix;
 
     snprintf(path, sizeof path, "%s/kaldi/double-matrix.bin", data);
-    OK(keel_kaldi_load(path, KEEL_KALDI_MATRIX, KEEL_TYPE_F32, KEEL_DEVICE_DEFAULT, &buffer));
+    OK(keel_kaldi_load(path, KEEL_KALDI_MATRIX, KEEL_DEVICE_DEFAULT, KEEL_TYPE_F32, &buffer));
     CHECK(holds(matrix = kept(buffer), values));
-    FAILS(keel_kaldi_load(path, KEEL_KALDI_VECTOR, KEEL_TYPE_F32, KEEL_DEVICE_DEFAULT, &buffer),
+    FAILS(keel_kaldi_load(path, KEEL_KALDI_VECTOR, KEEL_DEVICE_DEFAULT, KEEL_TYPE_F32, &buffer),
           KEEL_ERROR_INVALID_DATA, "double-matrix.bin: expected a vector");
-    FAILS(keel_kaldi_save("no/such/folder", &matrix, KEEL_KALDI_MATRIX, KEEL_ENCODING_TEXT), KEEL_ERROR_IO,
+    FAILS(keel_kaldi_save("no/such/folder", &matrix, KEEL_KALDI_MATRIX, KEEL_KALDI_ENCODING_TEXT), KEEL_ERROR_IO,
           "no/such/folder");
 
     OK(keel_kaldi_write(&writer, &matrix, KEEL_KALDI_MATRIX, 9));
-    OK(keel_kaldi_write(&writer, &matrix, KEEL_KALDI_MATRIX, KEEL_ENCODING_BINARY));
+    OK(keel_kaldi_write(&writer, &matrix, KEEL_KALDI_MATRIX, KEEL_KALDI_ENCODING_BINARY));
     fputs("next", archive);
     rewind(archive);
     for (int nth = 0; nth < 2; ++nth) {
-        OK(keel_kaldi_read(&reader, KEEL_KALDI_MATRIX, KEEL_TYPE_F32, KEEL_DEVICE_DEFAULT, &buffer));
+        OK(keel_kaldi_read(&reader, KEEL_KALDI_MATRIX, KEEL_DEVICE_DEFAULT, KEEL_TYPE_F32, &buffer));
         CHECK(holds(kept(buffer), values));
     }
     CHECK(getc(archive) == 'n');

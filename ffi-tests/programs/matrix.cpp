@@ -29,7 +29,7 @@ int main() {
     THROWS(keel::map(matrix.view(), KEEL_MAP_COPY, {turned.view()}), "3 x 2 does not fit");
     THROWS(keel::as_column(matrix.view()), "one row");
 
-    keel::save_kaldi("matrix.txt", matrix.view(), KEEL_KALDI_MATRIX, KEEL_ENCODING_TEXT);
+    keel::save_kaldi("matrix.txt", matrix.view(), KEEL_KALDI_MATRIX, KEEL_KALDI_ENCODING_TEXT);
     keel::Buffer<double> loaded = keel::load_kaldi<double>("matrix.txt");
     const double* address = loaded.view().data();
     const keel::Buffer<double> back = keel::from_dlpack<double>(keel::to_dlpack(std::move(loaded)));

@@ -37,7 +37,7 @@ void the_bench_measures_or_says_why_not() {
     CHECK(rows.size() == 4 && std::string(rows[3].name) == "host" && rows[3].bytes == 2 << 20);
     CHECK(rows[3].min_gbps > 0 && rows[3].min_gbps <= rows[3].gbps && rows[3].gbps <= rows[3].max_gbps);
     CHECK(keel::Device().is_gpu() ? !rows[0].skipped && rows[0].gbps > 0 : strstr(rows[0].skipped, "no GPU") != 0);
-    CHECK(results.text(KEEL_BANDWIDTH_CSV).find("\nhost,,2097152,") != std::string::npos);
+    CHECK(results.text(KEEL_BANDWIDTH_FORMAT_CSV).find("\nhost,,2097152,") != std::string::npos);
     options.cases = "sideways";
     THROWS(keel::Bandwidth{options}, "`sideways` is not a case");
 }

@@ -31,12 +31,12 @@ static void a_wave_travels_at_the_long_wave_speed(void) {
 
     OK(keel_wave_advance(wave, 220));
     for (int step = 0; step < 220; ++step) OK(keel_wave_advance(twin, 1));
-    OK(keel_wave_read_field(wave, KEEL_WAVE_HEIGHT, NULL, at_once, NODES));
-    OK(keel_wave_read_field(twin, KEEL_WAVE_HEIGHT, NULL, one_by_one, NODES));
+    OK(keel_wave_read_field(wave, KEEL_WAVE_FIELD_HEIGHT, NULL, at_once, NODES));
+    OK(keel_wave_read_field(twin, KEEL_WAVE_FIELD_HEIGHT, NULL, one_by_one, NODES));
     CHECK(memcmp(at_once, one_by_one, sizeof at_once) == 0);
 
     OK(keel_wave_get_info(wave, &info, sizeof info));
-    CHECK(info.steps == 220 && info.time_step == 15 && info.gauges == 1 && info.warnings == 1);
+    CHECK(info.steps == 220 && info.time_step == 15 && info.gauge_count == 1 && info.warning_count == 1);
     OK(keel_wave_get_warning(wave, 0, &warning));
     CHECK(strstr(warning, "rejected gauge elsewhere"));
     OK(keel_wave_get_gauge(wave, 0, &gauge, sizeof gauge));
@@ -51,7 +51,7 @@ static void a_wave_travels_at_the_long_wave_speed(void) {
 
     OK(keel_wave_get_window(wave, &window));
     CHECK(window.i > 10 && window.i + window.nx > 160 && window.i + window.nx < NX - 10);
-    OK(keel_wave_read_field(wave, KEEL_WAVE_ARRIVAL_TIME, &window, at_once, NODES));
+    OK(keel_wave_read_field(wave, KEEL_WAVE_FIELD_ARRIVAL_TIME, &window, at_once, NODES));
     CHECK(at_once[0] == -1 && at_once[(gauge.j - window.j) * window.nx + gauge.i - window.i] == gauge.arrival_time);
     OK(keel_wave_get_timings(wave, &timings, sizeof timings));
     CHECK(timings.stepping_seconds > 0 && timings.node_steps > 0);
@@ -101,10 +101,10 @@ static void refusals(void) {
     options.time_step = 100;
     wave = flat_sea(&options);
     FAILS(keel_wave_read_field(wave, 9, NULL, at_once, NODES), KEEL_ERROR_INVALID_ARGUMENT, "9 is not a field");
-    FAILS(keel_wave_read_field(wave, KEEL_WAVE_HEIGHT, NULL, at_once, 5), KEEL_ERROR_INVALID_ARGUMENT, "room for 5");
-    FAILS(keel_wave_read_field(wave, KEEL_WAVE_HEIGHT, &astray, at_once, 5), KEEL_ERROR_INVALID_ARGUMENT, "not within");
+    FAILS(keel_wave_read_field(wave, KEEL_WAVE_FIELD_HEIGHT, NULL, at_once, 5), KEEL_ERROR_INVALID_ARGUMENT, "room for 5");
+    FAILS(keel_wave_read_field(wave, KEEL_WAVE_FIELD_HEIGHT, &astray, at_once, 5), KEEL_ERROR_INVALID_ARGUMENT, "not within");
     keel_wave_advance(wave, 200);
-    FAILS(keel_wave_read_field(wave, KEEL_WAVE_MAX_HEIGHT, NULL, at_once, NODES), KEEL_ERROR_NUMERIC, "unstable");
+    FAILS(keel_wave_read_field(wave, KEEL_WAVE_FIELD_MAX_HEIGHT, NULL, at_once, NODES), KEEL_ERROR_NUMERIC, "unstable");
     keel_wave_free(wave);
 }
 

@@ -21,10 +21,10 @@ int main(int argc, char** argv) {
     };
     auto on_cpu = std::async(std::launch::async, maule, KEEL_DEVICE_CPU);
     keel::Wave wave = maule(KEEL_DEVICE_DEFAULT), twin = on_cpu.get();
-    CHECK(wave.read(KEEL_WAVE_MAX_HEIGHT) == twin.read(KEEL_WAVE_MAX_HEIGHT));
+    CHECK(wave.read(KEEL_WAVE_FIELD_MAX_HEIGHT) == twin.read(KEEL_WAVE_FIELD_MAX_HEIGHT));
     CHECK(wave.series(1).heights == twin.series(1).heights && wave.series(1).times.size() == 150);
     const keel_wave_gauge gauge = wave.gauge(1);
-    const float at_gauge = wave.read(KEEL_WAVE_MAX_HEIGHT, keel_wave_window{gauge.i, gauge.j, 1, 1}).at(0);
+    const float at_gauge = wave.read(KEEL_WAVE_FIELD_MAX_HEIGHT, keel_wave_window{gauge.i, gauge.j, 1, 1}).at(0);
     CHECK(float(gauge.factor) * at_gauge == gauge.max_height);
     CHECK(wave.timings().node_steps > 0 && wave.window().nx > 10);
     THROWS(wave.gauge(99), "no gauge 99");
@@ -40,7 +40,7 @@ int main(int argc, char** argv) {
     part.resolution = 1.0 / 6, part.kajiura_filter = part.horizontal_motion = 1;
     const std::string source = data + "sources/hawaii.flt", gauges = data + "pois/hawaii.poi";
     keel::Wave hawaii = keel::Wave::from_files(data + "formats/gmt4.nc", source, gauges, part);
-    CHECK(hawaii.info().grid.nx == 31 && hawaii.read(KEEL_WAVE_DEPTH).at(0) > 4000);
+    CHECK(hawaii.info().grid.nx == 31 && hawaii.read(KEEL_WAVE_FIELD_DEPTH).at(0) > 4000);
     keel::WaveOutputs outputs;
     outputs.netcdf = "hawaii.nc", outputs.picture = "hawaii.png", outputs.frames_in_netcdf = 1;
     hawaii.run(600, outputs);
@@ -50,7 +50,7 @@ int main(int argc, char** argv) {
     keel::WaveEnsembleOptions ensemble;
     for (const int restart : {1, 0}) {
         ensemble.restart = restart;
-        const keel::WaveEnsembleReport report = keel::run_wave_ensemble(data + "grids/hawaii.grd", "list.csv", "", 600, ensemble);
+        const keel::WaveEnsembleReport report = keel::run_wave_ensemble(data + "grids/hawaii.grd", "list.csv", "", 600, {}, ensemble);
         CHECK(report.finished == 1 && report.failed == 1 && report.resumed == std::size_t(!restart));
         CHECK(report.warnings.size() == 1 && report.warnings[0].find("missing.flt") != std::string::npos);
     }

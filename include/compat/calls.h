@@ -223,19 +223,19 @@ struct Calls {
 
     static void zero(keel_view target) { fill(target, '\0'); }
 
-    static void map(keel_view target, keel_function function, const keel_view* inputs, size_t count, double a,
+    static void map(keel_view target, keel_map_function function, const keel_view* inputs, size_t count, double a,
                     double b) {
         Host::enter();
         check(keel_matrix_map(&target, function, inputs, count, a, b));
     }
-    static void map(keel_view target, keel_function function, keel_view x, double a = 0, double b = 0) {
+    static void map(keel_view target, keel_map_function function, keel_view x, double a = 0, double b = 0) {
         map(target, function, &x, 1, a, b);
     }
-    static void map(keel_view target, keel_function function, keel_view x, keel_view y, double a = 0, double b = 0) {
+    static void map(keel_view target, keel_map_function function, keel_view x, keel_view y, double a = 0, double b = 0) {
         const keel_view inputs[] = {x, y};
         map(target, function, inputs, 2, a, b);
     }
-    static void map(keel_view target, keel_function function, keel_view x, keel_view y, keel_view z, double a = 0,
+    static void map(keel_view target, keel_map_function function, keel_view x, keel_view y, keel_view z, double a = 0,
                     double b = 0) {
         const keel_view inputs[] = {x, y, z};
         map(target, function, inputs, 3, a, b);

@@ -102,6 +102,9 @@ public:
     void set_pool_cap(std::size_t bytes, keel_pool pool = KEEL_POOL_DEVICE) const {
         check(keel_pool_set_cap(id_, pool, bytes));
     }
+    void set_pool_bypassed(bool bypassed, keel_pool pool = KEEL_POOL_DEVICE) const {
+        check(keel_pool_set_bypassed(id_, pool, bypassed));
+    }
     void trim_pool(keel_pool pool = KEEL_POOL_DEVICE) const { check(keel_pool_trim(id_, pool)); }
 
     bool operator==(Device other) const noexcept { return id_ == other.id_; }
@@ -142,7 +145,7 @@ public:
     /// Later calls on this thread use this stream.
     void make_current() const { check(keel_stream_set_current(get())); }
     void synchronize() const { check(keel_stream_synchronize(get())); }
-    void wait(const Event& event) const { check(keel_stream_wait(get(), event.get())); }
+    void wait(const Event& event) const { check(keel_stream_wait_event(get(), event.get())); }
     Event record() const { return Event(detail::get<keel_event*>(keel_event_record, get(), 0)); }
     Event record_timed() const { return Event(detail::get<keel_event*>(keel_event_record, get(), 1)); }
     void* cuda_stream() const { return detail::get<void*>(keel_stream_get_cuda_stream, get()); }
@@ -250,6 +253,7 @@ public:
 
     View<T> view() { return whole(); }
     View<const T> view() const { return whole(); }
+    keel_buffer* get() const noexcept { return handle_.get(); }
     /// Gives the C handle up.
     keel_buffer* release() noexcept { return handle_.release(); }
 

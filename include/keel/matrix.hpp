@@ -42,7 +42,7 @@ View<T> as_column(View<T> row) {
 
 /// target = function(inputs; a, b), element by element, with rows and columns broadcast.
 template <typename T>
-void map(View<T> target, keel_function function, std::initializer_list<detail::Input<T>> inputs, double a = 0,
+void map(View<T> target, keel_map_function function, std::initializer_list<detail::Input<T>> inputs, double a = 0,
          double b = 0) {
     const keel_view to = detail::writable(target);
     const detail::RawViews from(inputs);
@@ -151,12 +151,12 @@ private:
 template <typename T>
 Buffer<T> load_kaldi(const std::string& path, keel_kaldi_object object = KEEL_KALDI_MATRIX, Device device = Device()) {
     const keel_type type = detail::Element<T>::type;
-    return Buffer<T>(detail::get<keel_buffer*>(keel_kaldi_load, path.c_str(), object, type, device.id()));
+    return Buffer<T>(detail::get<keel_buffer*>(keel_kaldi_load, path.c_str(), object, device.id(), type));
 }
 
 template <typename T>
 void save_kaldi(const std::string& path, View<T> view, keel_kaldi_object object = KEEL_KALDI_MATRIX,
-                keel_encoding encoding = KEEL_ENCODING_BINARY) {
+                keel_kaldi_encoding encoding = KEEL_KALDI_ENCODING_BINARY) {
     const keel_view raw = view.raw();
     check(keel_kaldi_save(path.c_str(), &raw, object, encoding));
 }

@@ -28,8 +28,14 @@ public:
     TaskOptions& after(const TaskGroup& group);
     TaskOptions& timed() { return timed_ = true, *this; }
 
-    keel_task_options raw() const noexcept {
-        return {sizeof(keel_task_options), tasks_.data(), tasks_.size(), groups_.data(), groups_.size(), timed_};
+    keel_task_options raw() const {
+        keel_task_options raw = detail::get_sized<keel_task_options>(keel_task_options_init);
+        raw.after = tasks_.data();
+        raw.after_count = tasks_.size();
+        raw.after_groups = groups_.data();
+        raw.after_group_count = groups_.size();
+        raw.timed = timed_;
+        return raw;
     }
 
 private:
@@ -74,15 +80,16 @@ public:
 
     /// Their texts live as long as this object.
     std::vector<keel_bandwidth_row> rows() const {
-        std::vector<keel_bandwidth_row> rows(detail::get<std::size_t>(keel_bandwidth_count_rows, handle_.get()));
+        std::vector<keel_bandwidth_row> rows(detail::get<std::size_t>(keel_bandwidth_count_rows, get()));
         for (std::size_t n = 0; n < rows.size(); ++n) {
-            rows[n] = detail::get_sized<keel_bandwidth_row>(keel_bandwidth_get_row, handle_.get(), n);
+            rows[n] = detail::get_sized<keel_bandwidth_row>(keel_bandwidth_get_row, get(), n);
         }
         return rows;
     }
-    std::string text(keel_bandwidth_format format = KEEL_BANDWIDTH_TABLE) const {
-        return detail::get<const char*>(keel_bandwidth_get_text, handle_.get(), format);
+    std::string text(keel_bandwidth_format format = KEEL_BANDWIDTH_FORMAT_TABLE) const {
+        return detail::get<const char*>(keel_bandwidth_get_text, get(), format);
     }
+    keel_bandwidth* get() const noexcept { return handle_.get(); }
 
 private:
     detail::Handle<keel_bandwidth, keel_bandwidth_free> handle_;

@@ -21,7 +21,7 @@ struct WaveEnsembleOptions : keel_wave_ensemble_options {
     WaveEnsembleOptions() { check(keel_wave_ensemble_options_init(this, sizeof(keel_wave_ensemble_options))); }
 };
 
-/// What keel_wave_run_ensemble did, and its warnings: one for each failed scenario among them.
+/// What keel_wave_ensemble_run did, and its warnings: one for each failed scenario among them.
 struct WaveEnsembleReport : keel_wave_ensemble_report {
     std::vector<std::string> warnings;
 };
@@ -29,8 +29,8 @@ struct WaveEnsembleReport : keel_wave_ensemble_report {
 /// Runs or resumes an ensemble. An empty `gauge_path` means no gauges.
 inline WaveEnsembleReport run_wave_ensemble(const std::string& grid_path, const std::string& list_path,
                                             const std::string& gauge_path, double seconds,
-                                            WaveEnsembleOptions ensemble = WaveEnsembleOptions(),
-                                            const WaveOptions& options = WaveOptions()) {
+                                            const WaveOptions& options = WaveOptions(),
+                                            WaveEnsembleOptions ensemble = WaveEnsembleOptions()) {
     WaveEnsembleReport report;
     if (!ensemble.warn) {
         ensemble.warn_context = &report.warnings;
@@ -38,7 +38,7 @@ inline WaveEnsembleReport run_wave_ensemble(const std::string& grid_path, const 
             static_cast<std::vector<std::string>*>(texts)->push_back(text);
         };
     }
-    check(keel_wave_run_ensemble(grid_path.c_str(), list_path.c_str(), gauge_path.empty() ? nullptr : gauge_path.c_str(),
+    check(keel_wave_ensemble_run(grid_path.c_str(), list_path.c_str(), gauge_path.empty() ? nullptr : gauge_path.c_str(),
                                  seconds, &options, &ensemble, &report, sizeof(keel_wave_ensemble_report)));
     return report;
 }
@@ -98,7 +98,7 @@ public:
     }
 
     std::vector<std::string> warnings() const {
-        std::vector<std::string> texts(info().warnings);
+        std::vector<std::string> texts(info().warning_count);
         for (std::size_t n = 0; n < texts.size(); ++n) texts[n] = detail::get<const char*>(keel_wave_get_warning, get(), n);
         return texts;
     }

@@ -8,17 +8,17 @@ use crate::device::{KEEL_DEVICE_DEFAULT, keel_device, resolve};
 use crate::ffi;
 use crate::status::{guard, keel_status};
 
-/// One of `KEEL_BANDWIDTH_*`.
+/// One of `KEEL_BANDWIDTH_FORMAT_*`.
 pub type keel_bandwidth_format = i32;
 
 /// For people, with the link and the notes.
-pub const KEEL_BANDWIDTH_TABLE: keel_bandwidth_format = 0;
+pub const KEEL_BANDWIDTH_FORMAT_TABLE: keel_bandwidth_format = 0;
 /// Everything, with the hardware.
-pub const KEEL_BANDWIDTH_JSON: keel_bandwidth_format = 1;
+pub const KEEL_BANDWIDTH_FORMAT_JSON: keel_bandwidth_format = 1;
 /// A line for each row.
-pub const KEEL_BANDWIDTH_CSV: keel_bandwidth_format = 2;
+pub const KEEL_BANDWIDTH_FORMAT_CSV: keel_bandwidth_format = 2;
 /// The tables of ATMI's pcie_bw example.
-pub const KEEL_BANDWIDTH_ATMI: keel_bandwidth_format = 3;
+pub const KEEL_BANDWIDTH_FORMAT_ATMI: keel_bandwidth_format = 3;
 
 /// Measured transfer rates.
 pub struct keel_bandwidth {

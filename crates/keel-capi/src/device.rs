@@ -30,12 +30,12 @@ pub struct keel_device_info {
     pub compute_capability: i32,
     /// Streaming multiprocessors; 0 for the CPU.
     pub multiprocessors: i32,
-    /// 0 or a sum of `KEEL_INFO_*`.
+    /// 0 or a sum of `KEEL_DEVICE_INFO_*`.
     pub flags: u64,
 }
 
 /// A device flag: the GPU's compute mode admits only one process at a time.
-pub const KEEL_INFO_EXCLUSIVE: u64 = 1;
+pub const KEEL_DEVICE_INFO_EXCLUSIVE: u64 = 1;
 
 /// The device with this number, kept for good so that views can borrow it.
 pub(crate) fn resolve(device: keel_device) -> Result<&'static Device> {
@@ -109,7 +109,7 @@ pub unsafe extern "C" fn keel_device_get_info(
             total_memory: memory.total,
             compute_capability: (10 * major + minor) as i32,
             multiprocessors: gpu.map_or(0, |gpu| gpu.multiprocessors as i32),
-            flags: gpu.filter(|gpu| gpu.is_exclusive).map_or(0, |_| KEEL_INFO_EXCLUSIVE),
+            flags: gpu.filter(|gpu| gpu.is_exclusive).map_or(0, |_| KEEL_DEVICE_INFO_EXCLUSIVE),
         })
     };
     // SAFETY: keel.h's rule for pointers.

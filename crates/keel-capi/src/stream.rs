@@ -133,12 +133,12 @@ pub unsafe extern "C" fn keel_stream_synchronize(stream: *const keel_stream) -> 
 
 /// Holds later work on the stream back until the event.
 #[unsafe(no_mangle)]
-pub unsafe extern "C" fn keel_stream_wait(
+pub unsafe extern "C" fn keel_stream_wait_event(
     stream: *const keel_stream,
     event: *const keel_event,
 ) -> keel_status {
     // SAFETY: keel.h's rule for pointers.
-    guard("keel_stream_wait", || unsafe {
+    guard("keel_stream_wait_event", || unsafe {
         ffi::borrow(stream, "stream")?.stream.wait(&ffi::borrow(event, "event")?.0)
     })
 }

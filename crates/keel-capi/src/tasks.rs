@@ -17,10 +17,10 @@ pub struct keel_task_group(TaskGroup);
 /// One copy of a group.
 pub struct keel_task(Task);
 
-/// What a copy waits for. Zero it, and set `size` to its `sizeof`.
+/// What a copy waits for. Start from `keel_task_options_init`.
 #[repr(C)]
 pub struct keel_task_options {
-    /// `sizeof(keel_task_options)`.
+    /// Set by `keel_task_options_init`.
     pub size: usize,
     /// The copy starts after these tasks, and fails if one of them does.
     pub after: *const *const keel_task,
@@ -31,7 +31,7 @@ pub struct keel_task_options {
     /// How many.
     pub after_group_count: usize,
     /// Non-zero allows `keel_task_get_times`.
-    pub timed: u64,
+    pub timed: i64,
 }
 
 /// The life of a timed task, in nanoseconds of CLOCK_MONOTONIC.
@@ -61,6 +61,26 @@ pub(crate) fn monotonic_nanoseconds(times: TaskTimes) -> [u64; 4] {
     [times.submitted, times.ready, times.started, times.ended].map(convert)
 }
 
+impl keel_task_options {
+    fn defaults(size: usize) -> Self {
+        let (after, after_groups) = (std::ptr::null(), std::ptr::null());
+        Self { size, after, after_count: 0, after_groups, after_group_count: 0, timed: 0 }
+    }
+}
+
+/// Sets the defaults: untimed, and after nothing. Pass `sizeof *options` as `size`.
+#[unsafe(no_mangle)]
+pub unsafe extern "C" fn keel_task_options_init(
+    options: *mut keel_task_options,
+    size: usize,
+) -> keel_status {
+    let defaults = || Ok(keel_task_options::defaults(size));
+    // SAFETY: keel.h's rule for pointers.
+    guard("keel_task_options_init", || unsafe {
+        ffi::set_sized(options, size, "options", defaults)
+    })
+}
+
 /// Creates a group. If `ordered` is non-zero, each task starts after the one before has ended,
 /// and is skipped if that failed. `device` carries out the copies that involve no GPU's memory.
 #[unsafe(no_mangle)]
@@ -87,11 +107,11 @@ pub unsafe extern "C" fn keel_task_group_copy(
     options: *const keel_task_options,
     task: *mut *mut keel_task,
 ) -> keel_status {
-    // SAFETY: keel.h's rule for pointers, and the promise above. Zero is valid for the options.
+    // SAFETY: keel.h's rule for pointers, and the promise above.
     guard("keel_task_group_copy", || unsafe {
         let group = &ffi::borrow(group, "group")?.0;
         let submit = || {
-            let options = ffi::options(options, "options", std::mem::zeroed())?;
+            let options = ffi::options(options, "options", keel_task_options::defaults(0))?;
             let tasks = ffi::slice(options.after, options.after_count, "after")?.iter();
             let groups =
                 ffi::slice(options.after_groups, options.after_group_count, "after_groups")?.iter();

@@ -18,18 +18,17 @@ use crate::ffi;
 use crate::status::{guard, keel_status};
 use crate::wave_options::{keel_wave_options, keel_wave_outputs, read_options, read_outputs};
 
-/// One of `KEEL_WAVE_HEIGHT`, `KEEL_WAVE_MAX_HEIGHT`, `KEEL_WAVE_ARRIVAL_TIME` and
-/// `KEEL_WAVE_DEPTH`.
+/// One of `KEEL_WAVE_FIELD_*`.
 pub type keel_wave_field = i32;
 
 /// The height of the sea in metres; 0 on land.
-pub const KEEL_WAVE_HEIGHT: keel_wave_field = 0;
+pub const KEEL_WAVE_FIELD_HEIGHT: keel_wave_field = 0;
 /// The greatest height so far; 0 on land and on the grid's edge.
-pub const KEEL_WAVE_MAX_HEIGHT: keel_wave_field = 1;
+pub const KEEL_WAVE_FIELD_MAX_HEIGHT: keel_wave_field = 1;
 /// Seconds until the wave arrived, or -1.
-pub const KEEL_WAVE_ARRIVAL_TIME: keel_wave_field = 2;
+pub const KEEL_WAVE_FIELD_ARRIVAL_TIME: keel_wave_field = 2;
 /// The depth in metres that the solver uses; 0 on land.
-pub const KEEL_WAVE_DEPTH: keel_wave_field = 3;
+pub const KEEL_WAVE_FIELD_DEPTH: keel_wave_field = 3;
 
 /// A tsunami simulation. Solvers share no state, and several can run at once.
 pub struct keel_wave {
@@ -100,9 +99,9 @@ pub struct keel_wave_info {
     /// Steps asked for so far. Step n, counted from 0, has the time n * time_step.
     pub steps: u64,
     /// Gauges that were placed.
-    pub gauges: usize,
+    pub gauge_count: usize,
     /// Messages for `keel_wave_get_warning`, among them one for each rejected gauge.
-    pub warnings: usize,
+    pub warning_count: usize,
     /// Where it runs.
     pub device: keel_device,
 }
@@ -270,7 +269,8 @@ pub unsafe extern "C" fn keel_wave_synchronize(wave: *mut keel_wave) -> keel_sta
 }
 
 /// Takes the steps up to the time `seconds` and writes easyWave's frames, maxima, arrival times
-/// and gauge files, and any NetCDF file and picture. Each appears whole or not at all. `outputs` may be null.
+/// and gauge files, and any NetCDF file and picture. Each appears whole or not at all.
+/// `outputs` may be null.
 #[unsafe(no_mangle)]
 pub unsafe extern "C" fn keel_wave_run(
     wave: *mut keel_wave,
@@ -300,8 +300,8 @@ pub unsafe extern "C" fn keel_wave_get_info(
             grid: keel_wave_grid { nx, ny, west, east, south, north },
             time_step: solver.description().time_step,
             steps: solver.steps(),
-            gauges: wave.gauge_names.len(),
-            warnings: wave.warnings.len(),
+            gauge_count: wave.gauge_names.len(),
+            warning_count: wave.warnings.len(),
             device: number_of(solver.device()),
         }
     };
@@ -352,10 +352,10 @@ pub unsafe extern "C" fn keel_wave_read_field(
     // SAFETY: keel.h's rule for pointers. The values are only written.
     guard("keel_wave_read_field", || unsafe {
         let field = match field {
-            KEEL_WAVE_HEIGHT => Field::Height,
-            KEEL_WAVE_MAX_HEIGHT => Field::MaxHeight,
-            KEEL_WAVE_ARRIVAL_TIME => Field::ArrivalTime,
-            KEEL_WAVE_DEPTH => Field::Depth,
+            KEEL_WAVE_FIELD_HEIGHT => Field::Height,
+            KEEL_WAVE_FIELD_MAX_HEIGHT => Field::MaxHeight,
+            KEEL_WAVE_FIELD_ARRIVAL_TIME => Field::ArrivalTime,
+            KEEL_WAVE_FIELD_DEPTH => Field::Depth,
             _ => return Err(Error::InvalidArgument(format!("{field} is not a field"))),
         };
         let window = (!window.is_null()).then(|| ffi::borrow(window, "window")).transpose()?;

@@ -135,10 +135,10 @@ void run_case(const std::string& mode, const char* name, std::size_t rows, std::
         const double seconds = median(times), floor = median(floors);
         std::printf("%s %s %.5g %.5g %.9g\n", name, operation, seconds, floor, checksum);
     };
-    const auto unary = [&](const char* operation, keel_function function, double a = 0, double b = 0) {
+    const auto unary = [&](const char* operation, keel_map_function function, double a = 0, double b = 0) {
         time(operation, 2, &t, [&] { keel::map(t, function, {x}, a, b); });
     };
-    const auto binary = [&](const char* operation, keel_function function, double a = 0, double b = 0) {
+    const auto binary = [&](const char* operation, keel_map_function function, double a = 0, double b = 0) {
         time(operation, 3, &t, [&] { keel::map(t, function, {x, y}, a, b); });
     };
     const auto reduce = [&](const char* operation, keel_reduction reduction, const View& target) {

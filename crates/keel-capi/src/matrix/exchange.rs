@@ -118,12 +118,12 @@ unsafe fn with_host_copy<T: Element>(
     write(View::from(values.as_slice()).reshape(view.rows, view.cols)?)
 }
 
-fn encoding_of(encoding: keel_encoding) -> Result<Encoding> {
+fn encoding_of(encoding: keel_kaldi_encoding) -> Result<Encoding> {
     match encoding {
-        KEEL_ENCODING_BINARY => Ok(Encoding::Binary),
-        KEEL_ENCODING_COLUMN_QUARTILES => Ok(Encoding::ColumnQuartiles),
-        KEEL_ENCODING_TWO_BYTES => Ok(Encoding::TwoBytes),
-        KEEL_ENCODING_ONE_BYTE => Ok(Encoding::OneByte),
+        KEEL_KALDI_ENCODING_BINARY => Ok(Encoding::Binary),
+        KEEL_KALDI_ENCODING_COLUMN_QUARTILES => Ok(Encoding::ColumnQuartiles),
+        KEEL_KALDI_ENCODING_TWO_BYTES => Ok(Encoding::TwoBytes),
+        KEEL_KALDI_ENCODING_ONE_BYTE => Ok(Encoding::OneByte),
         1.. => Ok(Encoding::Text(encoding as usize)),
         _ => Err(Error::InvalidArgument(format!("no Encoding has the number {encoding}"))),
     }
@@ -134,8 +134,8 @@ fn encoding_of(encoding: keel_encoding) -> Result<Encoding> {
 pub unsafe extern "C" fn keel_kaldi_load(
     path: *const c_char,
     object: keel_kaldi_object,
-    r#type: keel_type,
     device: keel_device,
+    r#type: keel_type,
     buffer: *mut *mut keel_buffer,
 ) -> keel_status {
     // SAFETY: keel.h's rule for pointers.
@@ -154,8 +154,8 @@ pub unsafe extern "C" fn keel_kaldi_load(
 pub unsafe extern "C" fn keel_kaldi_read(
     reader: *const keel_reader,
     object: keel_kaldi_object,
-    r#type: keel_type,
     device: keel_device,
+    r#type: keel_type,
     buffer: *mut *mut keel_buffer,
 ) -> keel_status {
     // SAFETY: keel.h's rule for pointers.
@@ -176,7 +176,7 @@ pub unsafe extern "C" fn keel_kaldi_save(
     path: *const c_char,
     view: *const keel_view,
     object: keel_kaldi_object,
-    encoding: keel_encoding,
+    encoding: keel_kaldi_encoding,
 ) -> keel_status {
     // SAFETY: keel.h's rule for pointers, which covers those in views.
     guard("keel_kaldi_save", || unsafe {
@@ -195,7 +195,7 @@ pub unsafe extern "C" fn keel_kaldi_write(
     writer: *const keel_writer,
     view: *const keel_view,
     object: keel_kaldi_object,
-    encoding: keel_encoding,
+    encoding: keel_kaldi_encoding,
 ) -> keel_status {
     // SAFETY: keel.h's rule for pointers, which covers those in views.
     guard("keel_kaldi_write", || unsafe {

@@ -1,87 +1,87 @@
 //! The numbers that name operations. A test holds them against keel-matrix's enums.
 
 /// One of `KEEL_MAP_*`: a formula of the inputs `x`, `y`, `z`, `w` and the scalars `a`, `b`.
-pub type keel_function = i32;
+pub type keel_map_function = i32;
 
 /// `x`.
-pub const KEEL_MAP_COPY: keel_function = 1;
+pub const KEEL_MAP_COPY: keel_map_function = 1;
 /// `a * x`.
-pub const KEEL_MAP_SCALE: keel_function = 2;
+pub const KEEL_MAP_SCALE: keel_map_function = 2;
 /// `x + a`.
-pub const KEEL_MAP_SHIFT: keel_function = 3;
+pub const KEEL_MAP_SHIFT: keel_map_function = 3;
 /// `a * x + b * y`. If `b` is 0, `y` is not read.
-pub const KEEL_MAP_ADD_SCALED: keel_function = 4;
+pub const KEEL_MAP_ADD_SCALED: keel_map_function = 4;
 /// `x * y`.
-pub const KEEL_MAP_MULTIPLY: keel_function = 5;
+pub const KEEL_MAP_MULTIPLY: keel_map_function = 5;
 /// `a * x * y + b * z`. If `b` is 0, `z` is not read.
-pub const KEEL_MAP_MULTIPLY_ADD: keel_function = 6;
+pub const KEEL_MAP_MULTIPLY_ADD: keel_map_function = 6;
 /// `x / y`.
-pub const KEEL_MAP_DIVIDE: keel_function = 7;
+pub const KEEL_MAP_DIVIDE: keel_map_function = 7;
 /// `x * (y / z)`, but `x` where `z` is 0.
-pub const KEEL_MAP_MULTIPLY_DIVIDE: keel_function = 8;
+pub const KEEL_MAP_MULTIPLY_DIVIDE: keel_map_function = 8;
 /// `1 / x`.
-pub const KEEL_MAP_RECIPROCAL: keel_function = 9;
+pub const KEEL_MAP_RECIPROCAL: keel_map_function = 9;
 /// `|x|`.
-pub const KEEL_MAP_ABS: keel_function = 10;
+pub const KEEL_MAP_ABS: keel_map_function = 10;
 /// The square root of `x`.
-pub const KEEL_MAP_SQRT: keel_function = 11;
+pub const KEEL_MAP_SQRT: keel_map_function = 11;
 /// The greater of `x` and `y`; NaN if either is.
-pub const KEEL_MAP_MAX: keel_function = 12;
+pub const KEEL_MAP_MAX: keel_map_function = 12;
 /// The lesser of `x` and `y`; NaN if either is.
-pub const KEEL_MAP_MIN: keel_function = 13;
+pub const KEEL_MAP_MIN: keel_map_function = 13;
 /// `a` where `x < a`, else `x`. With `a` = 0 this is ReLU.
-pub const KEEL_MAP_AT_LEAST: keel_function = 14;
+pub const KEEL_MAP_AT_LEAST: keel_map_function = 14;
 /// `a` where `x > a`, else `x`.
-pub const KEEL_MAP_AT_MOST: keel_function = 15;
+pub const KEEL_MAP_AT_MOST: keel_map_function = 15;
 /// 1 where `x > a`, else 0.
-pub const KEEL_MAP_IS_ABOVE: keel_function = 16;
+pub const KEEL_MAP_IS_ABOVE: keel_map_function = 16;
 /// 1 where `x < a`, else 0.
-pub const KEEL_MAP_IS_BELOW: keel_function = 17;
+pub const KEEL_MAP_IS_BELOW: keel_map_function = 17;
 /// 1 where `x > y`, else 0.
-pub const KEEL_MAP_IS_GREATER: keel_function = 18;
+pub const KEEL_MAP_IS_GREATER: keel_map_function = 18;
 /// 1 where `x == y`, else 0.
-pub const KEEL_MAP_IS_EQUAL: keel_function = 19;
+pub const KEEL_MAP_IS_EQUAL: keel_map_function = 19;
 /// 0 where `y` is 0, else `x`.
-pub const KEEL_MAP_MASK: keel_function = 20;
+pub const KEEL_MAP_MASK: keel_map_function = 20;
 /// `b` where `x == a`, else `x`.
-pub const KEEL_MAP_REPLACE: keel_function = 21;
+pub const KEEL_MAP_REPLACE: keel_map_function = 21;
 /// 0 where `|x| < a`, else `x - a` where `x > 0`, else `x + a`.
-pub const KEEL_MAP_SHRINK: keel_function = 22;
+pub const KEEL_MAP_SHRINK: keel_map_function = 22;
 /// Where `|x| < a`: `a` if `x >= 0`, else `-a`. Elsewhere `x`.
-pub const KEEL_MAP_AWAY_FROM_ZERO: keel_function = 23;
+pub const KEEL_MAP_AWAY_FROM_ZERO: keel_map_function = 23;
 /// `e^x`.
-pub const KEEL_MAP_EXP: keel_function = 24;
+pub const KEEL_MAP_EXP: keel_map_function = 24;
 /// `e^x` with `x` held between `a` and `b`; NaN counts as `a`.
-pub const KEEL_MAP_EXP_CLAMPED: keel_function = 25;
+pub const KEEL_MAP_EXP_CLAMPED: keel_map_function = 25;
 /// `e^x` where `x < 0`, else `x + 1`.
-pub const KEEL_MAP_EXP_LINEAR: keel_function = 26;
+pub const KEEL_MAP_EXP_LINEAR: keel_map_function = 26;
 /// `ln x`.
-pub const KEEL_MAP_LOG: keel_function = 27;
+pub const KEEL_MAP_LOG: keel_map_function = 27;
 /// `ln a` where `x < a`, else `ln x`.
-pub const KEEL_MAP_LOG_AT_LEAST: keel_function = 28;
+pub const KEEL_MAP_LOG_AT_LEAST: keel_map_function = 28;
 /// `x^a`.
-pub const KEEL_MAP_POW: keel_function = 29;
+pub const KEEL_MAP_POW: keel_map_function = 29;
 /// `|x|^a`, negated where `x < 0` unless `b` is 0.
-pub const KEEL_MAP_POW_ABS: keel_function = 30;
+pub const KEEL_MAP_POW_ABS: keel_map_function = 30;
 /// `1 / (1 + e^-x)`.
-pub const KEEL_MAP_SIGMOID: keel_function = 31;
+pub const KEEL_MAP_SIGMOID: keel_map_function = 31;
 /// `tanh x`.
-pub const KEEL_MAP_TANH: keel_function = 32;
+pub const KEEL_MAP_TANH: keel_map_function = 32;
 /// `ln(1 + e^x)`, without overflow.
-pub const KEEL_MAP_SOFTPLUS: keel_function = 33;
+pub const KEEL_MAP_SOFTPLUS: keel_map_function = 33;
 /// `x * (1 - x) * y`: a gradient `y` taken back through a sigmoid whose output was `x`.
-pub const KEEL_MAP_SIGMOID_GRADIENT: keel_function = 34;
+pub const KEEL_MAP_SIGMOID_GRADIENT: keel_map_function = 34;
 /// `(1 - x^2) * y`: the same for tanh.
-pub const KEEL_MAP_TANH_GRADIENT: keel_function = 35;
+pub const KEEL_MAP_TANH_GRADIENT: keel_map_function = 35;
 /// `y * z` where `x > 0`, else `y * w`: a parametric ReLU, and its gradient.
-pub const KEEL_MAP_TWO_SLOPES: keel_function = 36;
+pub const KEEL_MAP_TWO_SLOPES: keel_map_function = 36;
 /// `z * sign(x) * (|x| / y)^(a - 1)`: a gradient `z` taken back through the `a`-norm `y`. The
 /// slope is 0 where `x` or `y` is 0, and for an infinite `a` wherever `|x|` is not `y`.
-pub const KEEL_MAP_NORM_GRADIENT: keel_function = 37;
+pub const KEEL_MAP_NORM_GRADIENT: keel_map_function = 37;
 /// `x - a * sign(x)`, but 0 where that and the step `-b * y` would take `x` across zero.
-pub const KEEL_MAP_L1_WEIGHT: keel_function = 38;
+pub const KEEL_MAP_L1_WEIGHT: keel_map_function = 38;
 /// `y`, but 0 where `KEEL_MAP_L1_WEIGHT` stops `x` at zero.
-pub const KEEL_MAP_L1_GRADIENT: keel_function = 39;
+pub const KEEL_MAP_L1_GRADIENT: keel_map_function = 39;
 
 /// One of `KEEL_ROWS_*`: a formula of a row `x`, a row `y` and a scalar `a`.
 pub type keel_row_function = i32;
@@ -198,16 +198,16 @@ pub const KEEL_KALDI_MATRIX: keel_kaldi_object = 1;
 /// One row of `float` or `double`, or of `int32_t` for an integer array.
 pub const KEEL_KALDI_VECTOR: keel_kaldi_object = 2;
 
-/// One of `KEEL_ENCODING_*`, or from 1 to 40 for text with that many significant digits.
-pub type keel_encoding = i32;
+/// One of `KEEL_KALDI_ENCODING_*`, or from 1 to 40 for text with that many significant digits.
+pub type keel_kaldi_encoding = i32;
 
 /// Exact, in the view's own type.
-pub const KEEL_ENCODING_BINARY: keel_encoding = 0;
+pub const KEEL_KALDI_ENCODING_BINARY: keel_kaldi_encoding = 0;
 /// Text with 7 significant digits, as in Kaldi's files.
-pub const KEEL_ENCODING_TEXT: keel_encoding = 7;
+pub const KEEL_KALDI_ENCODING_TEXT: keel_kaldi_encoding = 7;
 /// `CM`: a byte for each element of a matrix, on a scale of its column's quartiles.
-pub const KEEL_ENCODING_COLUMN_QUARTILES: keel_encoding = -1;
+pub const KEEL_KALDI_ENCODING_COLUMN_QUARTILES: keel_kaldi_encoding = -1;
 /// `CM2`: two bytes for each element of a matrix, on one even scale.
-pub const KEEL_ENCODING_TWO_BYTES: keel_encoding = -2;
+pub const KEEL_KALDI_ENCODING_TWO_BYTES: keel_kaldi_encoding = -2;
 /// `CM3`: a byte for each element of a matrix, on one even scale.
-pub const KEEL_ENCODING_ONE_BYTE: keel_encoding = -3;
+pub const KEEL_KALDI_ENCODING_ONE_BYTE: keel_kaldi_encoding = -3;

@@ -72,9 +72,9 @@ unsafe fn typed_inputs<'a, T: Real>(
 #[unsafe(no_mangle)]
 pub unsafe extern "C" fn keel_matrix_map(
     target: *const keel_view,
-    function: keel_function,
+    function: keel_map_function,
     inputs: *const keel_view,
-    count: usize,
+    input_count: usize,
     a: f64,
     b: f64,
 ) -> keel_status {
@@ -84,12 +84,12 @@ pub unsafe extern "C" fn keel_matrix_map(
             (with_stream(target, "target")?, Function::try_from(function)?);
         let scalars = &[a, b][..function.scalars()];
         with_real!(target.r#type, {
-            let inputs = typed_inputs::<T>(inputs, count)?.map(Input::View);
+            let inputs = typed_inputs::<T>(inputs, input_count)?.map(Input::View);
             keel_matrix::map(
                 &stream,
                 target.typed_mut("target")?,
                 function,
-                &inputs[..count],
+                &inputs[..input_count],
                 scalars,
             )
         })
@@ -103,7 +103,7 @@ pub unsafe extern "C" fn keel_matrix_map_rows(
     target: *const keel_view,
     function: keel_row_function,
     inputs: *const keel_view,
-    count: usize,
+    input_count: usize,
     a: f64,
 ) -> keel_status {
     // SAFETY: keel.h's rule for pointers, which covers those in views.
@@ -112,12 +112,12 @@ pub unsafe extern "C" fn keel_matrix_map_rows(
             (with_stream(target, "target")?, RowFunction::try_from(function)?);
         let scalars = &[a][..function.scalars()];
         with_real!(target.r#type, {
-            let inputs = typed_inputs::<T>(inputs, count)?.map(Input::View);
+            let inputs = typed_inputs::<T>(inputs, input_count)?.map(Input::View);
             keel_matrix::map_rows(
                 &stream,
                 target.typed_mut("target")?,
                 function,
-                &inputs[..count],
+                &inputs[..input_count],
                 scalars,
             )
         })
@@ -132,7 +132,7 @@ pub unsafe extern "C" fn keel_matrix_reduce(
     target: *const keel_view,
     reduction: keel_reduction,
     inputs: *const keel_view,
-    count: usize,
+    input_count: usize,
     alpha: f64,
     beta: f64,
 ) -> keel_status {
@@ -140,7 +140,7 @@ pub unsafe extern "C" fn keel_matrix_reduce(
     guard("keel_matrix_reduce", || unsafe {
         let ((target, stream), blend) = (with_stream(target, "target")?, Blend { alpha, beta });
         with_real!(target.r#type, {
-            let inputs = &typed_inputs::<T>(inputs, count)?[..count];
+            let inputs = &typed_inputs::<T>(inputs, input_count)?[..input_count];
             keel_matrix::reduce(
                 &stream,
                 target.typed_mut("target")?,
@@ -157,16 +157,16 @@ pub unsafe extern "C" fn keel_matrix_reduce(
 pub unsafe extern "C" fn keel_matrix_reduce_to_host(
     reduction: keel_reduction,
     inputs: *const keel_view,
-    count: usize,
+    input_count: usize,
     result: *mut f64,
 ) -> keel_status {
     // SAFETY: keel.h's rule for pointers, which covers those in views.
     guard("keel_matrix_reduce_to_host", || unsafe {
-        require!(count > 0, "there are no inputs");
+        require!(input_count > 0, "there are no inputs");
         let (first, stream) = with_stream(inputs, "inputs")?;
         ffi::set(result, "result", || {
             with_real!(first.r#type, {
-                let inputs = &typed_inputs::<T>(inputs, count)?[..count];
+                let inputs = &typed_inputs::<T>(inputs, input_count)?[..input_count];
                 keel_matrix::reduce_to_host(&stream, reduction.try_into()?, inputs)
             })
         })

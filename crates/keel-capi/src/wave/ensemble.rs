@@ -13,7 +13,7 @@ use crate::ffi;
 use crate::status::{guard, keel_status};
 use crate::wave_options::{keel_wave_options, optional_path, read_options};
 
-/// How `keel_wave_run_ensemble` runs. Start from `keel_wave_ensemble_options_init`. The callbacks
+/// How `keel_wave_ensemble_run` runs. Start from `keel_wave_ensemble_options_init`. The callbacks
 /// are called on the caller's thread.
 #[repr(C)]
 pub struct keel_wave_ensemble_options {
@@ -34,7 +34,7 @@ pub struct keel_wave_ensemble_options {
     /// This process's number from 0, among those that make the same call and see the same files.
     pub rank: usize,
     /// How many such processes there are.
-    pub ranks: usize,
+    pub rank_count: usize,
     /// With several ranks: waits for all, and replaces each byte by the largest that any has there,
     /// as `MPI_Allreduce(MPI_IN_PLACE, bytes, count, MPI_UINT8_T, MPI_MAX, comm)` does.
     pub take_largest:
@@ -68,7 +68,7 @@ impl keel_wave_ensemble_options {
             warn: None,
             warn_context: null_mut(),
             rank: 0,
-            ranks: 1,
+            rank_count: 1,
             take_largest: None,
             team_context: null_mut(),
             restart: 0,
@@ -93,7 +93,7 @@ impl keel_wave_ensemble_options {
 
 impl Team for keel_wave_ensemble_options {
     fn rank_and_size(&self) -> (usize, usize) {
-        (self.rank, self.ranks)
+        (self.rank, self.rank_count)
     }
 
     fn take_largest(&self, bytes: &mut [u8]) {
@@ -104,16 +104,16 @@ impl Team for keel_wave_ensemble_options {
     }
 }
 
-/// Sets the defaults. Pass `sizeof *ensemble` as `size`.
+/// Sets the defaults. Pass `sizeof *options` as `size`.
 #[unsafe(no_mangle)]
 pub unsafe extern "C" fn keel_wave_ensemble_options_init(
-    ensemble: *mut keel_wave_ensemble_options,
+    options: *mut keel_wave_ensemble_options,
     size: usize,
 ) -> keel_status {
     let defaults = || Ok(keel_wave_ensemble_options::defaults(size));
     // SAFETY: keel.h's rule for pointers.
     guard("keel_wave_ensemble_options_init", || unsafe {
-        ffi::set_sized(ensemble, size, "ensemble", defaults)
+        ffi::set_sized(options, size, "options", defaults)
     })
 }
 
@@ -122,7 +122,7 @@ pub unsafe extern "C" fn keel_wave_ensemble_options_init(
 /// out and counted. `gauge_path`, `options` and `ensemble` may be null. Pass `sizeof *report` as
 /// `size`.
 #[unsafe(no_mangle)]
-pub unsafe extern "C" fn keel_wave_run_ensemble(
+pub unsafe extern "C" fn keel_wave_ensemble_run(
     grid_path: *const c_char,
     list_path: *const c_char,
     gauge_path: *const c_char,
@@ -133,11 +133,11 @@ pub unsafe extern "C" fn keel_wave_run_ensemble(
     size: usize,
 ) -> keel_status {
     // SAFETY: keel.h's rule for pointers, and the caller gave `warn` for just such calls.
-    guard("keel_wave_run_ensemble", || unsafe {
+    guard("keel_wave_ensemble_run", || unsafe {
         ffi::set_sized(report, size, "report", || {
             let given =
                 ffi::options(ensemble, "ensemble", keel_wave_ensemble_options::defaults(0))?;
-            let (team, keel_wave_ensemble_options { rank, ranks, .. }): (&dyn Team, _) =
+            let (team, keel_wave_ensemble_options { rank, rank_count: ranks, .. }): (&dyn Team, _) =
                 (&given, &given);
             require!(rank < ranks, "there is no rank {rank} among {ranks}");
             require!(

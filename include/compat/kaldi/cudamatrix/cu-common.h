@@ -119,7 +119,7 @@ inline void read(std::istream& in, keel_kaldi_object object, keel_type type, Mem
                                 }};
     keel_buffer* buffer = nullptr;
     Host::enter();
-    const keel_status status = keel_kaldi_read(&reader, object, type, selected(), &buffer);
+    const keel_status status = keel_kaldi_read(&reader, object, selected(), type, &buffer);
     memory->reset(buffer);
     input.check(status);
 }
@@ -132,10 +132,10 @@ inline void write(std::ostream& out, bool binary, keel_kaldi_object object, keel
                                         return to.sputn(static_cast<const char*>(bytes), std::streamsize(count));
                                     });
                                 }};
-    const keel_encoding digits =
-        keel_encoding(std::max<std::streamsize>(1, std::min<std::streamsize>(out.precision(), 40)));
+    const keel_kaldi_encoding digits =
+        keel_kaldi_encoding(std::max<std::streamsize>(1, std::min<std::streamsize>(out.precision(), 40)));
     Host::enter();
-    output.check(keel_kaldi_write(&writer, &view, object, binary ? KEEL_ENCODING_BINARY : digits));
+    output.check(keel_kaldi_write(&writer, &view, object, binary ? KEEL_KALDI_ENCODING_BINARY : digits));
 }
 
 /// Whether |a - b| <= tolerance * |a|, in the Frobenius norm.

@@ -101,7 +101,7 @@ public:
     /// Each CuRand, and each SetRandn, takes a seed from Kaldi's host generator by itself.
     void SeedGpu() {}
     bool DoublePrecisionSupported() const { return true; }
-    bool IsComputeExclusive() const { return Calls::info(cu_detail::selected()).flags & KEEL_INFO_EXCLUSIVE; }
+    bool IsComputeExclusive() const { return Calls::info(cu_detail::selected()).flags & KEEL_DEVICE_INFO_EXCLUSIVE; }
     /// In bytes: every row of a matrix with the default stride starts on a multiple of it.
     int32 GetMatrixAlignment() const { return 16; }
 

@@ -297,10 +297,10 @@ private:
     }
     static keel_indices Addresses(keel_view rows) { return keel::compat::indices(KEEL_SELECT_ADDRESSES, rows); }
 
-    void Map(keel_function function, const char* method, Mat x, double a = 0, double b = 0) {
+    void Map(keel_map_function function, const char* method, Mat x, double a = 0, double b = 0) {
         Calls::map(View(), function, Like(x, method), a, b);
     }
-    void Map(keel_function function, const char* method, Mat x, Mat y) {
+    void Map(keel_map_function function, const char* method, Mat x, Mat y) {
         Calls::map(View(), function, Like(x, method), Like(y, method));
     }
 

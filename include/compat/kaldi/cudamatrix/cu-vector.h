@@ -196,7 +196,7 @@ private:
         Calls::draw(View(), distribution, random);
     }
 
-    static MatrixIndexT Count(keel_function test, keel_view values, Real bound) {
+    static MatrixIndexT Count(keel_map_function test, keel_view values, Real bound) {
         cu_detail::Memory flags;
         Calls::map(Calls::scratch(flags, values, 1, values.cols), test, values, bound);
         return MatrixIndexT(Calls::total(KEEL_REDUCE_SUM, flags.view()));
