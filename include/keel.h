@@ -131,21 +131,8 @@ typedef struct keel_device_info {
   uint64_t flags;
 } keel_device_info;
 
-// One of `KEEL_KALDI_MATRIX` and `KEEL_KALDI_VECTOR`.
-typedef int32_t keel_kaldi_object;
-
 // One of `KEEL_TYPE_*`.
 typedef int32_t keel_type;
-
-// Bytes to read, such as those of a `FILE`. The functions must not throw. It never grows.
-typedef struct keel_reader {
-  // Passed to the functions.
-  void *context;
-  // Returns the next byte without taking it, or a negative number at the end.
-  int32_t (*peek)(void *context);
-  // Takes up to `size` bytes and returns how many; 0 means the end.
-  size_t (*read)(void *context, void *bytes, size_t size);
-} keel_reader;
 
 // Rows of elements in memory that belongs to a buffer or to the caller. It never grows.
 typedef struct keel_view {
@@ -162,6 +149,19 @@ typedef struct keel_view {
   // Where the memory is; `KEEL_DEVICE_CPU` for any host memory.
   keel_device device;
 } keel_view;
+
+// One of `KEEL_KALDI_MATRIX` and `KEEL_KALDI_VECTOR`.
+typedef int32_t keel_kaldi_object;
+
+// Bytes to read, such as those of a `FILE`. The functions must not throw. It never grows.
+typedef struct keel_reader {
+  // Passed to the functions.
+  void *context;
+  // Returns the next byte without taking it, or a negative number at the end.
+  int32_t (*peek)(void *context);
+  // Takes up to `size` bytes and returns how many; 0 means the end.
+  size_t (*read)(void *context, void *bytes, size_t size);
+} keel_reader;
 
 // One of `KEEL_KALDI_ENCODING_*`, or from 1 to 40 for text with that many significant digits.
 typedef int32_t keel_kaldi_encoding;
@@ -383,6 +383,46 @@ typedef struct keel_wave_outputs {
   int64_t frames_in_netcdf;
 } keel_wave_outputs;
 
+// How `keel_wave_ensemble_run` runs. Start from `keel_wave_ensemble_options_init`. The callbacks
+// are called on the caller's thread.
+typedef struct keel_wave_ensemble_options {
+  // Set by `keel_wave_ensemble_options_init`.
+  size_t size;
+  // The start of every path; null means "eWave" (-label).
+  const char *label;
+  // A PNG file for the map of greatest heights, or null (--plot).
+  const char *picture;
+  // Rising heights in metres whose probability of being exceeded is mapped (--exceed).
+  const double *thresholds;
+  // How many of those there are; 0 takes 0.1, 0.3, 1 and 3 m.
+  size_t threshold_count;
+  // Hears of each failed scenario and rejected gauge, on rank 0; may be null.
+  void (*warn)(void *context, const char *text);
+  // Passed to `warn`.
+  void *warn_context;
+  // This process's number from 0, among those that make the same call and see the same files.
+  size_t rank;
+  // How many such processes there are.
+  size_t rank_count;
+  // With several ranks: waits for all, and replaces each byte by the largest that any has there,
+  // as `MPI_Allreduce(MPI_IN_PLACE, bytes, count, MPI_UINT8_T, MPI_MAX, comm)` does.
+  void (*take_largest)(void *context, uint8_t *bytes, size_t count);
+  // Passed to `take_largest`.
+  void *team_context;
+  // Non-zero drops an earlier run's progress rather than resume it (--restart).
+  int64_t restart;
+} keel_wave_ensemble_options;
+
+// How an ensemble ended. All is 0 on ranks other than 0.
+typedef struct keel_wave_ensemble_report {
+  // Scenarios that are in the maps.
+  size_t finished;
+  // Those of them that an earlier run had finished.
+  size_t resumed;
+  // Scenarios that failed.
+  size_t failed;
+} keel_wave_ensemble_report;
+
 // A simulation's shape and progress.
 typedef struct keel_wave_info {
   // The bathymetry's nodes.
@@ -441,46 +481,6 @@ typedef struct keel_wave_timings {
   // Steps times the nodes of the tiles that were not skipped.
   uint64_t node_steps;
 } keel_wave_timings;
-
-// How `keel_wave_ensemble_run` runs. Start from `keel_wave_ensemble_options_init`. The callbacks
-// are called on the caller's thread.
-typedef struct keel_wave_ensemble_options {
-  // Set by `keel_wave_ensemble_options_init`.
-  size_t size;
-  // The start of every path; null means "eWave" (-label).
-  const char *label;
-  // A PNG file for the map of greatest heights, or null (--plot).
-  const char *picture;
-  // Rising heights in metres whose probability of being exceeded is mapped (--exceed).
-  const double *thresholds;
-  // How many of those there are; 0 takes 0.1, 0.3, 1 and 3 m.
-  size_t threshold_count;
-  // Hears of each failed scenario and rejected gauge, on rank 0; may be null.
-  void (*warn)(void *context, const char *text);
-  // Passed to `warn`.
-  void *warn_context;
-  // This process's number from 0, among those that make the same call and see the same files.
-  size_t rank;
-  // How many such processes there are.
-  size_t rank_count;
-  // With several ranks: waits for all, and replaces each byte by the largest that any has there,
-  // as `MPI_Allreduce(MPI_IN_PLACE, bytes, count, MPI_UINT8_T, MPI_MAX, comm)` does.
-  void (*take_largest)(void *context, uint8_t *bytes, size_t count);
-  // Passed to `take_largest`.
-  void *team_context;
-  // Non-zero drops an earlier run's progress rather than resume it (--restart).
-  int64_t restart;
-} keel_wave_ensemble_options;
-
-// How an ensemble ended. All is 0 on ranks other than 0.
-typedef struct keel_wave_ensemble_report {
-  // Scenarios that are in the maps.
-  size_t finished;
-  // Those of them that an earlier run had finished.
-  size_t resumed;
-  // Scenarios that failed.
-  size_t failed;
-} keel_wave_ensemble_report;
 
 // For people, with the link and the notes.
 #define KEEL_BANDWIDTH_FORMAT_TABLE 0
@@ -846,6 +846,18 @@ keel_status keel_device_get_info(keel_device device, struct keel_device_info *in
 // default streams.
 keel_status keel_device_synchronize(keel_device device);
 
+// Lends a view to another library, and stores a `DLManagedTensorVersioned *` in `tensor`. On
+// success the tensor takes over `owner`, and its deleter frees it. If `owner` is null, the memory
+// must outlive the tensor. Work on the view is not waited for.
+keel_status keel_dlpack_export(const struct keel_view *view,
+                               struct keel_buffer *owner,
+                               void **tensor);
+
+// Takes over a `DLManagedTensorVersioned` as a buffer, without a copy. It must be writable, of up
+// to two dimensions, and without gaps in a row. Freeing the buffer waits for the device and then
+// calls the tensor's deleter. On failure the tensor is still the caller's.
+keel_status keel_dlpack_import(void *tensor, struct keel_buffer **buffer);
+
 // Reads a Kaldi file of one object, in any encoding and either precision, into a new buffer.
 keel_status keel_kaldi_load(const char *path,
                             keel_kaldi_object object,
@@ -872,18 +884,6 @@ keel_status keel_kaldi_write(const struct keel_writer *writer,
                              const struct keel_view *view,
                              keel_kaldi_object object,
                              keel_kaldi_encoding encoding);
-
-// Lends a view to another library, and stores a `DLManagedTensorVersioned *` in `tensor`. On
-// success the tensor takes over `owner`, and its deleter frees it. If `owner` is null, the memory
-// must outlive the tensor. Work on the view is not waited for.
-keel_status keel_dlpack_export(const struct keel_view *view,
-                               struct keel_buffer *owner,
-                               void **tensor);
-
-// Takes over a `DLManagedTensorVersioned` as a buffer, without a copy. It must be writable, of up
-// to two dimensions, and without gaps in a row. Freeing the buffer waits for the device and then
-// calls the tensor's deleter. On failure the tensor is still the caller's.
-keel_status keel_dlpack_import(void *tensor, struct keel_buffer **buffer);
 
 // Sets each element of `target` to `function` of the inputs' elements and of `a` and `b`.
 //
@@ -1197,6 +1197,32 @@ keel_status keel_wave_run(struct keel_wave *wave,
                           double seconds,
                           const struct keel_wave_outputs *outputs);
 
+// Frees a solver.
+void keel_wave_free(struct keel_wave *wave);
+
+// Sets the defaults. Pass `sizeof *options` as `size`.
+keel_status keel_wave_ensemble_options_init(struct keel_wave_ensemble_options *options,
+                                            size_t size);
+
+// Runs a list of sources on one grid for `seconds` each, or resumes such a run, and writes each
+// one's gauge files and maps over all, as `keel wave ensemble` does. Scenarios that fail are left
+// out and counted. `gauge_path`, `options` and `ensemble` may be null. Pass `sizeof *report` as
+// `size`.
+keel_status keel_wave_ensemble_run(const char *grid_path,
+                                   const char *list_path,
+                                   const char *gauge_path,
+                                   double seconds,
+                                   const struct keel_wave_options *options,
+                                   const struct keel_wave_ensemble_options *ensemble,
+                                   struct keel_wave_ensemble_report *report,
+                                   size_t size);
+
+// Sets the defaults. Pass `sizeof *options` as `size`.
+keel_status keel_wave_options_init(struct keel_wave_options *options, size_t size);
+
+// Sets the defaults. Pass `sizeof *outputs` as `size`.
+keel_status keel_wave_outputs_init(struct keel_wave_outputs *outputs, size_t size);
+
 // Describes a solver without waiting for it. Pass `sizeof *info` as `size`.
 keel_status keel_wave_get_info(const struct keel_wave *wave,
                                struct keel_wave_info *info,
@@ -1236,32 +1262,6 @@ keel_status keel_wave_read_series(struct keel_wave *wave,
 keel_status keel_wave_get_timings(struct keel_wave *wave,
                                   struct keel_wave_timings *timings,
                                   size_t size);
-
-// Frees a solver.
-void keel_wave_free(struct keel_wave *wave);
-
-// Sets the defaults. Pass `sizeof *options` as `size`.
-keel_status keel_wave_ensemble_options_init(struct keel_wave_ensemble_options *options,
-                                            size_t size);
-
-// Runs a list of sources on one grid for `seconds` each, or resumes such a run, and writes each
-// one's gauge files and maps over all, as `keel wave ensemble` does. Scenarios that fail are left
-// out and counted. `gauge_path`, `options` and `ensemble` may be null. Pass `sizeof *report` as
-// `size`.
-keel_status keel_wave_ensemble_run(const char *grid_path,
-                                   const char *list_path,
-                                   const char *gauge_path,
-                                   double seconds,
-                                   const struct keel_wave_options *options,
-                                   const struct keel_wave_ensemble_options *ensemble,
-                                   struct keel_wave_ensemble_report *report,
-                                   size_t size);
-
-// Sets the defaults. Pass `sizeof *options` as `size`.
-keel_status keel_wave_options_init(struct keel_wave_options *options, size_t size);
-
-// Sets the defaults. Pass `sizeof *outputs` as `size`.
-keel_status keel_wave_outputs_init(struct keel_wave_outputs *outputs, size_t size);
 
 #ifdef __cplusplus
 }  // extern "C"

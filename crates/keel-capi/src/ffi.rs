@@ -6,7 +6,7 @@
 use std::ffi::{CStr, CString, OsStr, c_char};
 use std::mem::MaybeUninit;
 use std::os::unix::ffi::OsStrExt;
-use std::path::Path;
+use std::path::{Path, PathBuf};
 
 use keel_core::{Result, require};
 
@@ -19,6 +19,11 @@ pub(crate) unsafe fn borrow<'a, T>(pointer: *const T, name: &str) -> Result<&'a 
 pub(crate) unsafe fn path<'a>(pointer: *const c_char, name: &str) -> Result<&'a Path> {
     // SAFETY: the caller's promise.
     Ok(Path::new(OsStr::from_bytes(unsafe { text(pointer, name)? }.to_bytes())))
+}
+
+pub(crate) unsafe fn optional_path(pointer: *const c_char, name: &str) -> Result<Option<PathBuf>> {
+    // SAFETY: the caller's promise.
+    (!pointer.is_null()).then(|| unsafe { path(pointer, name) }.map(PathBuf::from)).transpose()
 }
 
 /// Reads a struct that begins with its size. What the caller's version lacks, and all of it if

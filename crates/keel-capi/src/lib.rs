@@ -17,7 +17,6 @@ mod status;
 mod stream;
 mod tasks;
 mod wave;
-mod wave_options;
 
 pub use bandwidth::*;
 pub use device::*;
@@ -28,4 +27,3 @@ pub use status::*;
 pub use stream::*;
 pub use tasks::*;
 pub use wave::*;
-pub use wave_options::*;

@@ -1,11 +1,13 @@
 //! Matrix operations and formats.
 
-mod exchange;
+mod dlpack;
+mod kaldi;
 mod numbers;
 mod operations;
 mod program;
 
-pub use exchange::*;
+pub use dlpack::*;
+pub use kaldi::*;
 use keel_core::{Device, Error, Place, Result, View, ViewMut, require};
 use keel_matrix::{Element, Kind};
 pub use numbers::*;

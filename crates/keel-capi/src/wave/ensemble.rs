@@ -7,11 +7,10 @@ use std::ptr::{null, null_mut};
 use ::keel_wave::{Basin, Ensemble, Scenario, Team};
 use keel_core::{Result, require};
 
-use super::warnings_of;
+use super::{keel_wave_options, read_options, warnings_of};
 use crate::device::resolve;
 use crate::ffi;
 use crate::status::{guard, keel_status};
-use crate::wave_options::{keel_wave_options, optional_path, read_options};
 
 /// How `keel_wave_ensemble_run` runs. Start from `keel_wave_ensemble_options_init`. The callbacks
 /// are called on the caller's thread.
@@ -79,8 +78,9 @@ impl keel_wave_ensemble_options {
         let mut ensemble = Ensemble::new(seconds);
         // SAFETY: keel.h's rule for pointers.
         unsafe {
-            ensemble.label = optional_path(self.label, "label")?.map_or(ensemble.label, Into::into);
-            ensemble.picture = optional_path(self.picture, "picture")?;
+            ensemble.label =
+                ffi::optional_path(self.label, "label")?.map_or(ensemble.label, Into::into);
+            ensemble.picture = ffi::optional_path(self.picture, "picture")?;
             if self.threshold_count > 0 {
                 ensemble.thresholds =
                     ffi::slice(self.thresholds, self.threshold_count, "thresholds")?.into();
@@ -148,7 +148,7 @@ pub unsafe extern "C" fn keel_wave_ensemble_run(
                 let (parameters, device) = read_options(options)?;
                 let scenarios = Scenario::read_list(ffi::path(list_path, "list_path")?)?;
                 let mut basin = Basin::load(ffi::path(grid_path, "grid_path")?, &parameters)?;
-                optional_path(gauge_path, "gauge_path")?
+                ffi::optional_path(gauge_path, "gauge_path")?
                     .map(|path| basin.load_gauges(path))
                     .transpose()?;
                 Ok((given.ensemble(seconds)?, basin, scenarios, resolve(device)?))

@@ -1,15 +1,11 @@
-//! Kaldi's formats and DLPack.
+//! Kaldi's formats.
 
-use std::ffi::{OsStr, c_char, c_void};
+use std::ffi::{c_char, c_void};
 use std::io::{self, BufRead, Read, Write};
-use std::os::unix::ffi::OsStrExt;
-use std::path::Path;
-use std::ptr::NonNull;
 
 use keel_core::{Buffer, Error, Result, View, require};
-use keel_matrix::dlpack::{self, Imported};
+use keel_matrix::Element;
 use keel_matrix::kaldi::{self, Encoding, Matrix};
-use keel_matrix::{Element, Kind};
 
 use super::numbers::*;
 use super::with_element;
@@ -86,11 +82,6 @@ impl Write for keel_writer {
     }
 }
 
-unsafe fn path_of<'a>(path: *const c_char) -> Result<&'a Path> {
-    // SAFETY: keel.h's rule for pointers.
-    Ok(Path::new(OsStr::from_bytes(unsafe { ffi::text(path, "path")? }.to_bytes())))
-}
-
 fn upload<T: Element>(
     device: keel_device,
     read: impl FnOnce() -> Result<Matrix<T>>,
@@ -140,7 +131,7 @@ pub unsafe extern "C" fn keel_kaldi_load(
 ) -> keel_status {
     // SAFETY: keel.h's rule for pointers.
     guard("keel_kaldi_load", || unsafe {
-        let (path, object) = (path_of(path)?, object.try_into()?);
+        let (path, object) = (ffi::path(path, "path")?, object.try_into()?);
         with_element!(
             T = r#type,
             ffi::create(buffer, "buffer", || upload::<T>(device, || kaldi::load(path, object)))
@@ -180,7 +171,7 @@ pub unsafe extern "C" fn keel_kaldi_save(
 ) -> keel_status {
     // SAFETY: keel.h's rule for pointers, which covers those in views.
     guard("keel_kaldi_save", || unsafe {
-        let (path, view) = (path_of(path)?, ffi::borrow(view, "view")?);
+        let (path, view) = (ffi::path(path, "path")?, ffi::borrow(view, "view")?);
         let (object, encoding) = (object.try_into()?, encoding_of(encoding)?);
         with_element!(
             T = view.r#type,
@@ -207,54 +198,4 @@ pub unsafe extern "C" fn keel_kaldi_write(
             with_host_copy::<T>(view, |host| kaldi::write(output, host, object, encoding))
         )
     })
-}
-
-/// Lends a view to another library, and stores a `DLManagedTensorVersioned *` in `tensor`. On
-/// success the tensor takes over `owner`, and its deleter frees it. If `owner` is null, the memory
-/// must outlive the tensor. Work on the view is not waited for.
-#[unsafe(no_mangle)]
-pub unsafe extern "C" fn keel_dlpack_export(
-    view: *const keel_view,
-    owner: *mut keel_buffer,
-    tensor: *mut *mut c_void,
-) -> keel_status {
-    // SAFETY: keel.h's rule for pointers, and the promise above. Handles are boxes.
-    guard("keel_dlpack_export", || unsafe {
-        let view = *ffi::borrow(view, "view")?;
-        with_element!(T = view.r#type, {
-            ffi::set(tensor, "tensor", || {
-                let lent = view.typed_mut::<T>("view")?;
-                let owner = (!owner.is_null()).then(|| Box::from_raw(owner)._memory);
-                Ok(dlpack::export_view(lent.view(), Box::new(owner)).as_ptr().cast())
-            })
-        })
-    })
-}
-
-/// Takes over a `DLManagedTensorVersioned` as a buffer, without a copy. It must be writable, of up
-/// to two dimensions, and without gaps in a row. Freeing the buffer waits for the device and then
-/// calls the tensor's deleter. On failure the tensor is still the caller's.
-#[unsafe(no_mangle)]
-pub unsafe extern "C" fn keel_dlpack_import(
-    tensor: *mut c_void,
-    buffer: *mut *mut keel_buffer,
-) -> keel_status {
-    fn view_of<T: Element>(imported: &mut Imported) -> Result<keel_view> {
-        let device = imported.device().clone();
-        Ok(keel_view::of(imported.view_mut::<T>()?.view(), &device))
-    }
-    let import = || {
-        let tensor =
-            NonNull::new(tensor.cast()).ok_or(Error::InvalidArgument("`tensor` is null".into()))?;
-        // SAFETY: keel.h's rule for pointers.
-        let mut imported = unsafe { Imported::new(tensor)? };
-        let view = match imported.kind() {
-            Kind::I32 => view_of::<i32>(&mut imported),
-            Kind::F32 => view_of::<f32>(&mut imported),
-            Kind::F64 => view_of::<f64>(&mut imported),
-        }?;
-        Ok(keel_buffer { view, _memory: Box::new(imported) })
-    };
-    // SAFETY: keel.h's rule for pointers.
-    guard("keel_dlpack_import", || unsafe { ffi::create(buffer, "buffer", import) })
 }
