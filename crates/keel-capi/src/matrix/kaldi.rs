@@ -1,15 +1,11 @@
-//! Kaldi's formats and DLPack.
+//! Kaldi's formats.
 
-use std::ffi::{OsStr, c_char, c_void};
+use std::ffi::{c_char, c_void};
 use std::io::{self, BufRead, Read, Write};
-use std::os::unix::ffi::OsStrExt;
-use std::path::Path;
-use std::ptr::NonNull;
 
 use keel_core::{Buffer, Error, Result, View, require};
-use keel_matrix::dlpack::{self, Imported};
+use keel_matrix::Element;
 use keel_matrix::kaldi::{self, Encoding, Matrix};
-use keel_matrix::{Element, Kind};
 
 use super::numbers::*;
 use super::with_element;
@@ -86,11 +82,6 @@ impl Write for keel_writer {
     }
 }
 
-unsafe fn path_of<'a>(path: *const c_char) -> Result<&'a Path> {
-    // SAFETY: keel.h's rule for pointers.
-    Ok(Path::new(OsStr::from_bytes(unsafe { ffi::text(path, "path")? }.to_bytes())))
-}
-
 fn upload<T: Element>(
     device: keel_device,
     read: impl FnOnce() -> Result<Matrix<T>>,
@@ -118,12 +109,12 @@ unsafe fn with_host_copy<T: Element>(
     write(View::from(values.as_slice()).reshape(view.rows, view.cols)?)
 }
 
-fn encoding_of(encoding: keel_encoding) -> Result<Encoding> {
+fn encoding_of(encoding: keel_kaldi_encoding) -> Result<Encoding> {
     match encoding {
-        KEEL_ENCODING_BINARY => Ok(Encoding::Binary),
-        KEEL_ENCODING_COLUMN_QUARTILES => Ok(Encoding::ColumnQuartiles),
-        KEEL_ENCODING_TWO_BYTES => Ok(Encoding::TwoBytes),
-        KEEL_ENCODING_ONE_BYTE => Ok(Encoding::OneByte),
+        KEEL_KALDI_ENCODING_BINARY => Ok(Encoding::Binary),
+        KEEL_KALDI_ENCODING_COLUMN_QUARTILES => Ok(Encoding::ColumnQuartiles),
+        KEEL_KALDI_ENCODING_TWO_BYTES => Ok(Encoding::TwoBytes),
+        KEEL_KALDI_ENCODING_ONE_BYTE => Ok(Encoding::OneByte),
         1.. => Ok(Encoding::Text(encoding as usize)),
         _ => Err(Error::InvalidArgument(format!("no Encoding has the number {encoding}"))),
     }
@@ -134,13 +125,13 @@ fn encoding_of(encoding: keel_encoding) -> Result<Encoding> {
 pub unsafe extern "C" fn keel_kaldi_load(
     path: *const c_char,
     object: keel_kaldi_object,
-    r#type: keel_type,
     device: keel_device,
+    r#type: keel_type,
     buffer: *mut *mut keel_buffer,
 ) -> keel_status {
     // SAFETY: keel.h's rule for pointers.
     guard("keel_kaldi_load", || unsafe {
-        let (path, object) = (path_of(path)?, object.try_into()?);
+        let (path, object) = (ffi::path(path, "path")?, object.try_into()?);
         with_element!(
             T = r#type,
             ffi::create(buffer, "buffer", || upload::<T>(device, || kaldi::load(path, object)))
@@ -154,8 +145,8 @@ pub unsafe extern "C" fn keel_kaldi_load(
 pub unsafe extern "C" fn keel_kaldi_read(
     reader: *const keel_reader,
     object: keel_kaldi_object,
-    r#type: keel_type,
     device: keel_device,
+    r#type: keel_type,
     buffer: *mut *mut keel_buffer,
 ) -> keel_status {
     // SAFETY: keel.h's rule for pointers.
@@ -176,11 +167,11 @@ pub unsafe extern "C" fn keel_kaldi_save(
     path: *const c_char,
     view: *const keel_view,
     object: keel_kaldi_object,
-    encoding: keel_encoding,
+    encoding: keel_kaldi_encoding,
 ) -> keel_status {
     // SAFETY: keel.h's rule for pointers, which covers those in views.
     guard("keel_kaldi_save", || unsafe {
-        let (path, view) = (path_of(path)?, ffi::borrow(view, "view")?);
+        let (path, view) = (ffi::path(path, "path")?, ffi::borrow(view, "view")?);
         let (object, encoding) = (object.try_into()?, encoding_of(encoding)?);
         with_element!(
             T = view.r#type,
@@ -195,7 +186,7 @@ pub unsafe extern "C" fn keel_kaldi_write(
     writer: *const keel_writer,
     view: *const keel_view,
     object: keel_kaldi_object,
-    encoding: keel_encoding,
+    encoding: keel_kaldi_encoding,
 ) -> keel_status {
     // SAFETY: keel.h's rule for pointers, which covers those in views.
     guard("keel_kaldi_write", || unsafe {
@@ -207,54 +198,4 @@ pub unsafe extern "C" fn keel_kaldi_write(
             with_host_copy::<T>(view, |host| kaldi::write(output, host, object, encoding))
         )
     })
-}
-
-/// Lends a view to another library, and stores a `DLManagedTensorVersioned *` in `tensor`. On
-/// success the tensor takes over `owner`, and its deleter frees it. If `owner` is null, the memory
-/// must outlive the tensor. Work on the view is not waited for.
-#[unsafe(no_mangle)]
-pub unsafe extern "C" fn keel_dlpack_export(
-    view: *const keel_view,
-    owner: *mut keel_buffer,
-    tensor: *mut *mut c_void,
-) -> keel_status {
-    // SAFETY: keel.h's rule for pointers, and the promise above. Handles are boxes.
-    guard("keel_dlpack_export", || unsafe {
-        let view = *ffi::borrow(view, "view")?;
-        with_element!(T = view.r#type, {
-            ffi::set(tensor, "tensor", || {
-                let lent = view.typed_mut::<T>("view")?;
-                let owner = (!owner.is_null()).then(|| Box::from_raw(owner)._memory);
-                Ok(dlpack::export_view(lent.view(), Box::new(owner)).as_ptr().cast())
-            })
-        })
-    })
-}
-
-/// Takes over a `DLManagedTensorVersioned` as a buffer, without a copy. It must be writable, of up
-/// to two dimensions, and without gaps in a row. Freeing the buffer waits for the device and then
-/// calls the tensor's deleter. On failure the tensor is still the caller's.
-#[unsafe(no_mangle)]
-pub unsafe extern "C" fn keel_dlpack_import(
-    tensor: *mut c_void,
-    buffer: *mut *mut keel_buffer,
-) -> keel_status {
-    fn view_of<T: Element>(imported: &mut Imported) -> Result<keel_view> {
-        let device = imported.device().clone();
-        Ok(keel_view::of(imported.view_mut::<T>()?.view(), &device))
-    }
-    let import = || {
-        let tensor =
-            NonNull::new(tensor.cast()).ok_or(Error::InvalidArgument("`tensor` is null".into()))?;
-        // SAFETY: keel.h's rule for pointers.
-        let mut imported = unsafe { Imported::new(tensor)? };
-        let view = match imported.kind() {
-            Kind::I32 => view_of::<i32>(&mut imported),
-            Kind::F32 => view_of::<f32>(&mut imported),
-            Kind::F64 => view_of::<f64>(&mut imported),
-        }?;
-        Ok(keel_buffer { view, _memory: Box::new(imported) })
-    };
-    // SAFETY: keel.h's rule for pointers.
-    guard("keel_dlpack_import", || unsafe { ffi::create(buffer, "buffer", import) })
 }
