@@ -5,6 +5,7 @@
 #include "keel/core.hpp"
 #include "keel/matrix.hpp"
 #include "keel/program.hpp"
+#include "keel/swap.hpp"
 #include "keel/transfers.hpp"
 #include "keel/wave.hpp"
 

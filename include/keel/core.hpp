@@ -88,6 +88,8 @@ public:
     /// "auto", "cpu", "cuda" or "cuda:N".
     explicit Device(const std::string& name) : id_(detail::get<keel_device>(keel_device_open, name.c_str())) {}
     static Device cpu() { return Device(KEEL_DEVICE_CPU); }
+    /// The device whose memory an address is in.
+    static Device holding(const void* address) { return Device(detail::get<keel_device>(keel_device_locate, address)); }
     static std::size_t gpu_count() { return detail::get<std::size_t>(keel_device_count_gpus); }
 
     keel_device id() const noexcept { return id_; }
@@ -198,6 +200,16 @@ private:
     Device device_;
 };
 
+namespace detail {
+
+template <typename T>
+View<T> typed_view(const keel_view& raw) {
+    const std::size_t units = Element<typename View<T>::value_type>::units;
+    return View<T>(static_cast<T*>(raw.data), raw.rows, raw.cols / units, raw.stride / units, Device(raw.device));
+}
+
+}  // namespace detail
+
 /// Contiguous rows in host memory.
 template <typename T>
 View<T> host_view(T* data, std::size_t rows, std::size_t cols) {
@@ -264,11 +276,7 @@ private:
     static std::uint32_t usable(std::uint32_t flags) {
         return 16 % sizeof(T) == 0 ? flags : flags & ~std::uint32_t(KEEL_BUFFER_PITCHED);
     }
-    View<T> whole() const {
-        const keel_view raw = detail::get<keel_view>(keel_buffer_get_view, handle_.get());
-        return View<T>(static_cast<T*>(raw.data), raw.rows, raw.cols / Element::units, raw.stride / Element::units,
-                       Device(raw.device));
-    }
+    View<T> whole() const { return detail::typed_view<T>(detail::get<keel_view>(keel_buffer_get_view, handle_.get())); }
 
     detail::Handle<keel_buffer, keel_buffer_free> handle_;
 };

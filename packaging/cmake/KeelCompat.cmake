@@ -1,7 +1,7 @@
-# Defines Keel::tnet, Keel::tnet_shim and Keel::kaldi: the callers' own classes, on Keel::keel.
+# Defines Keel::tnet, Keel::tnet_shim, Keel::kaldi and Keel::cntk: the callers' own classes, on Keel::keel.
 #
 # CMake lists a caller's include folders first, and they may hold the headers that ours replace.
-# Both callers include those in quotes, for which -iquote comes before every -I.
+# TNet and Kaldi include those in quotes, for which -iquote comes before every -I.
 add_library(Keel::tnet INTERFACE IMPORTED)
 set_target_properties(Keel::tnet PROPERTIES
   INTERFACE_COMPILE_OPTIONS "-iquote${_keel_prefix}/include/compat/tnet"
@@ -20,3 +20,9 @@ set_target_properties(Keel::kaldi PROPERTIES
   INTERFACE_INCLUDE_DIRECTORIES "${_keel_prefix}/include/compat/kaldi"
   INTERFACE_COMPILE_DEFINITIONS "HAVE_CUDA=1"
   INTERFACE_LINK_LIBRARIES "Keel::keel;pthread")
+
+# Here the caller's folders should come first, since its own Matrix.h must win over ours.
+add_library(Keel::cntk INTERFACE IMPORTED)
+set_target_properties(Keel::cntk PROPERTIES
+  INTERFACE_INCLUDE_DIRECTORIES "${_keel_prefix}/include/compat/cntk"
+  INTERFACE_LINK_LIBRARIES Keel::keel)

@@ -3,6 +3,7 @@
 mod bench;
 mod matrix;
 mod programs;
+mod swap;
 mod transfers;
 mod wave;
 
@@ -16,6 +17,7 @@ fn main() -> Result<()> {
     wave::run(&mut bench)?;
     matrix::run(&mut bench)?;
     programs::run(&mut bench)?;
+    swap::run(&mut bench)?;
     transfers::run(&mut bench)?;
     bench.finish()
 }

@@ -65,6 +65,21 @@ pub unsafe extern "C" fn keel_device_count_gpus(count: *mut usize) -> keel_statu
     guard("keel_device_count_gpus", || unsafe { ffi::set(count, "count", gpus) })
 }
 
+/// The device whose memory an address is in, be it Keel's or the caller's. Host memory of any
+/// kind is the CPU's.
+#[unsafe(no_mangle)]
+pub unsafe extern "C" fn keel_device_locate(
+    address: *const std::ffi::c_void,
+    device: *mut keel_device,
+) -> keel_status {
+    let locate = || {
+        keel_core::require!(!address.is_null(), "`address` is null");
+        Device::holding(address).map(|holder| number_of(&holder))
+    };
+    // SAFETY: keel.h's rule for pointers.
+    guard("keel_device_locate", || unsafe { ffi::set(device, "device", locate) })
+}
+
 /// Opens "auto", "cpu", "cuda" (the best GPU) or "cuda:N", or says why that cannot be had.
 #[unsafe(no_mangle)]
 pub unsafe extern "C" fn keel_device_open(

@@ -15,6 +15,7 @@ mod memory;
 mod profile;
 mod status;
 mod stream;
+mod swap;
 mod tasks;
 mod wave;
 
@@ -25,5 +26,6 @@ pub use memory::*;
 pub use profile::*;
 pub use status::*;
 pub use stream::*;
+pub use swap::*;
 pub use tasks::*;
 pub use wave::*;

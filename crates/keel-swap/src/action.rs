@@ -124,6 +124,11 @@ impl<T: Pod> SwapAction<T> {
         if self.state == SwapState::Arriving { self.finish_copy(matrix, "in") } else { Ok(()) }
     }
 
+    /// Waits for a copy in flight, and leaves the state as it is.
+    pub fn synchronize(&self) -> Result<()> {
+        self.stream.as_ref().map_or(Ok(()), Stream::synchronize)
+    }
+
     /// Frees the host copy, after waiting for any copy in flight. A matrix that is out stays so.
     pub fn release_host(&mut self) -> Result<()> {
         self.wait()?;
@@ -185,9 +190,8 @@ impl<T: Pod> SwapAction<T> {
     }
 
     fn wait(&mut self) -> Result<()> {
-        if let (SwapState::Leaving | SwapState::Arriving, Some(stream)) = (self.state, &self.stream)
-        {
-            stream.synchronize()?;
+        self.synchronize()?;
+        if self.state != SwapState::Out {
             self.state = SwapState::Resident;
         }
         Ok(())

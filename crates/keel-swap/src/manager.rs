@@ -59,8 +59,8 @@ struct Slot {
 }
 
 /// One use of one buffer, for [`Manager::hint`].
-#[derive(Clone, Copy)]
-pub struct Use<'a>(&'a Slot, Access);
+#[derive(Clone)]
+pub struct Use(Arc<Slot>, Access);
 
 /// Keeps a buffer at one address on the device.
 ///
@@ -104,8 +104,8 @@ impl Manager {
 
     /// Says which acquisitions the next iteration makes, so that it need not be learned first.
     /// A wrong hint costs only time.
-    pub fn hint<'a>(&self, iteration: impl IntoIterator<Item = Use<'a>>) -> Result<()> {
-        let own = |Use(slot, access): Use<'_>| {
+    pub fn hint(&self, iteration: impl IntoIterator<Item = Use>) -> Result<()> {
+        let own = |Use(slot, access): Use| {
             require!(
                 Arc::ptr_eq(&slot.manager.0, &self.0),
                 "a hint names a buffer of another manager"
@@ -167,8 +167,8 @@ impl<T: Pod> SwapBuffer<T> {
     }
 
     /// Starts moving it off the device, which leaves its share of the budget to others.
-    pub fn swap_out(&self) -> Result<()> {
-        self.lock().swap_out(self.slot.number)
+    pub fn evict(&self) -> Result<()> {
+        self.lock().evict_on_request(self.slot.number)
     }
 
     /// Names it in errors and in the timeline.
@@ -182,8 +182,8 @@ impl<T: Pod> SwapBuffer<T> {
     }
 
     /// An acquisition of this buffer, for [`Manager::hint`].
-    pub fn will(&self, access: Access) -> Use<'_> {
-        Use(&self.slot, access)
+    pub fn will(&self, access: Access) -> Use {
+        Use(self.slot.clone(), access)
     }
 }
 

@@ -52,7 +52,7 @@ pub(crate) fn size_of_type(element: keel_type) -> Result<usize> {
     }
 }
 
-fn in_bytes(elements: usize, element: keel_type) -> Result<usize> {
+pub(crate) fn in_bytes(elements: usize, element: keel_type) -> Result<usize> {
     let too_many =
         || Error::InvalidArgument(format!("{elements} elements exceed the address space"));
     elements.checked_mul(size_of_type(element)?).ok_or_else(too_many)

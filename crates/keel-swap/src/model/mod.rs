@@ -47,7 +47,7 @@ fn operations() -> impl Strategy<Value = Operation> {
         1 => (buffer.clone(), sizes()).prop_map(|(buffer, size)| Operation::Resize(buffer, size)),
         1 => (buffer.clone(), sizes()).prop_map(|(buffer, size)| Operation::Replace(buffer, size)),
         2 => buffer.clone().prop_map(Operation::Prefetch),
-        2 => buffer.prop_map(Operation::SwapOut),
+        2 => buffer.prop_map(Operation::Evict),
         1 => (1..4u64).prop_map(Operation::FailAllocation),
         1 => prop::bool::weighted(0.3).prop_map(Operation::DiskIsFull),
     ]

@@ -36,7 +36,7 @@ pub(super) enum Operation {
     Resize(usize, f64),
     Replace(usize, f64),
     Prefetch(usize),
-    SwapOut(usize),
+    Evict(usize),
     FailAllocation(u64),
     DiskIsFull(bool),
 }
@@ -179,8 +179,8 @@ impl<'a> Workbench<'a> {
             Operation::Discard(buffer) if is_held(buffer) => {
                 return refused(self.buffers[buffer].0.discard());
             }
-            Operation::SwapOut(buffer) if is_held(buffer) => {
-                return refused(self.buffers[buffer].0.swap_out());
+            Operation::Evict(buffer) if is_held(buffer) => {
+                return refused(self.buffers[buffer].0.evict());
             }
             Operation::Resize(buffer, _) | Operation::Replace(buffer, _) if is_held(buffer) => {
                 return refused(self.buffers[buffer].0.resize(1, 1));
@@ -201,7 +201,7 @@ impl<'a> Workbench<'a> {
                     .map(|new| self.buffers[buffer] = (new, vec![0; bytes]))
             }
             Operation::Prefetch(buffer) => self.buffers[buffer].0.prefetch(),
-            Operation::SwapOut(buffer) => self.buffers[buffer].0.swap_out(),
+            Operation::Evict(buffer) => self.buffers[buffer].0.evict(),
             Operation::FailAllocation(nth) => return Ok(_ = fail_allocation(nth)),
             Operation::DiskIsFull(is_full) => return Ok(self.set_disk_is_full(is_full)),
         };

@@ -223,9 +223,9 @@ impl Residence {
         outcome
     }
 
-    pub(crate) fn swap_out(&mut self, slot: usize) -> Result<()> {
+    pub(crate) fn evict_on_request(&mut self, slot: usize) -> Result<()> {
         crate::compute_stream(&self.device)?;
-        self.require_unheld(slot, "swapped out")?;
+        self.require_unheld(slot, "evicted")?;
         [Copy::Plain, Copy::Packed].into_iter().try_for_each(|copy| self.evict(slot, copy))
     }
 

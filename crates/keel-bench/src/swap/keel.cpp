@@ -1,0 +1,135 @@
+// Times swapping through the installed headers.
+//
+//   program copy PERCENT_ZERO | stream LAYERS WIDTH BATCH | small BUFFERS
+//
+// Prints "seconds peer_seconds note" for each case.
+#include <chrono>
+#include <cmath>
+#include <cstdio>
+#include <cstring>
+#include <functional>
+
+#include <keel.hpp>
+
+namespace {
+
+using Matrix = keel::Buffer<float>;
+using Call = std::function<void()>;
+
+// The median of seven runs, after three for learning. `prepare` is not timed.
+double seconds_of(const Call& call, const Call& prepare = [] {}) {
+    std::vector<double> samples;
+    for (int n = 0; n < 10; ++n) {
+        prepare();
+        keel::Device().synchronize();
+        const auto start = std::chrono::steady_clock::now();
+        call();
+        keel::Device().synchronize();
+        if (n >= 3) samples.push_back(std::chrono::duration<double>(std::chrono::steady_clock::now() - start).count());
+    }
+    std::sort(samples.begin(), samples.end());
+    return samples[3];
+}
+
+void require_same(keel::View<const float> a, keel::View<const float> b) {
+    const std::vector<float> first = keel::download(a), second = keel::download(b);
+    if (std::memcmp(first.data(), second.data(), first.size() * sizeof(float))) throw std::runtime_error("the data differ");
+}
+
+void copy(double percent_zero) {
+    const size_t elements = 64 << 20;
+    Matrix data(1, elements), scratch(1, elements), pinned(1, elements, keel::Device(), KEEL_BUFFER_PINNED);
+    keel::Random(1).fill(data.view(), KEEL_DISTRIBUTION_UNIFORM);
+    keel::map(data.view(), KEEL_MAP_SHIFT, {data.view()}, -percent_zero / 100);
+    keel::map(data.view(), KEEL_MAP_AT_LEAST, {data.view()}, 0);
+    const double down = seconds_of([&] { keel::copy_async(pinned.view(), data.view()); });
+    const double up = seconds_of([&] { keel::copy_async(scratch.view(), pinned.view()); });
+
+    keel::SwapManager manager(2 * elements * sizeof(float));
+    keel::SwapBuffer<float> buffer(manager, 1, elements);
+    const Call write = [&] { keel::copy(buffer.overwrite().view(), data.view()); }, evict = [&] { buffer.evict(); };
+    std::printf("%.9g %.9g out\n", seconds_of(evict, write), down);
+    std::printf("%.9g %.9g in\n", seconds_of([&] { buffer.read(); }, evict), up);
+    require_same(buffer.read().view(), data.view());
+    if (percent_zero > 0) return;
+
+    keel::SwapAction action(scratch);
+    const Call out = [&] { action.begin_out(), action.end_out(); }, in = [&] { action.begin_in(), action.end_in(); };
+    std::printf("%.9g %.9g out, by an action\n", seconds_of(out, in), down);
+    std::printf("%.9g %.9g in, by an action\n", seconds_of(in, out), up);
+    require_same(scratch.view(), data.view());
+}
+
+void report(double seconds, double peer_seconds, const keel::SwapManager& manager, const keel_swap_stats& before, const Call& pass) {
+    pass();
+    const keel_swap_stats after = manager.stats();
+    std::printf("%.9g %.9g %.0f MiB in, %.0f out, %d misses\n", seconds, peer_seconds,
+                (after.bytes_to_device - before.bytes_to_device) / 1048576.0,
+                (after.bytes_to_host - before.bytes_to_host) / 1048576.0, int(after.misses - before.misses));
+}
+
+// Inference whose weights are four times the budget.
+void stream(size_t layers, size_t width, size_t batch) {
+    keel::SwapManager manager(layers * width * width * sizeof(float) / 4);
+    std::vector<Matrix> resident;
+    std::vector<keel::SwapBuffer<float>> swapped;
+    keel::Random random(1);
+    for (size_t n = 0; n < layers; ++n) {
+        resident.emplace_back(width, width), swapped.emplace_back(manager, width, width);
+        random.fill(resident[n].view(), KEEL_DISTRIBUTION_NORMAL);
+        keel::copy(swapped[n].overwrite().view(), resident[n].view());
+    }
+    Matrix input(batch, width), hidden(batch, width), expected(batch, width), output(batch, width);
+    random.fill(input.view(), KEEL_DISTRIBUTION_NORMAL);
+    const auto layer = [&](size_t n, Matrix& x, keel::View<const float> weights) {
+        keel::multiply(hidden.view(), n ? x.view() : input.view(), weights, 0, 1 / std::sqrt(double(width)));
+        keel::map(x.view(), KEEL_MAP_TANH, {hidden.view()});
+    };
+    const double peer_seconds = seconds_of([&] {
+        for (size_t n = 0; n < layers; ++n) layer(n, expected, resident[n].view());
+    });
+    const Call pass = [&] {
+        for (size_t n = 0; n < layers; ++n) layer(n, output, swapped[n].read().view());
+    };
+    const double seconds = seconds_of(pass);
+    report(seconds, peer_seconds, manager, manager.stats(), pass);
+    require_same(output.view(), expected.view());
+}
+
+// Buffers of 1 to 64 KiB, updated in turn. The peer uploads, updates and downloads each.
+void small(size_t count) {
+    std::vector<size_t> starts(1);
+    for (size_t n = 0; n < count; ++n) starts.push_back(starts[n] + 256 * (1 + n * 37 % 64));
+    keel::SwapManager manager(starts[count] * sizeof(float) / 4);
+    std::vector<keel::SwapBuffer<float>> buffers;
+    for (size_t n = 0; n < count; ++n) buffers.emplace_back(manager, 1, starts[n + 1] - starts[n]);
+    Matrix pinned(1, starts[count], keel::Device(), KEEL_BUFFER_PINNED), scratch(1, 256 * 64);
+    const auto on_host = [&](size_t n) { return pinned.view().col_range(starts[n], starts[n + 1] - starts[n]); };
+    const auto update = [](size_t n, keel::View<float> x) { keel::map(x, KEEL_MAP_SHIFT, {x}, double(n + 1)); };
+    const Call by_hand = [&] {
+        for (size_t n = 0; n < count; ++n) {
+            const auto host = on_host(n), x = scratch.view().col_range(0, host.cols());
+            keel::copy_async(x, host), update(n, x), keel::copy_async(host, x);
+        }
+    };
+    const Call pass = [&] {
+        for (size_t n = 0; n < count; ++n) update(n, buffers[n].update().view());
+    };
+    const double peer_seconds = seconds_of(by_hand), seconds = seconds_of(pass);
+    by_hand();
+    report(seconds, peer_seconds, manager, manager.stats(), pass);
+    for (size_t n = 0; n < count; ++n) require_same(buffers[n].read().view(), on_host(n));
+}
+
+}  // namespace
+
+int main(int count, char** words) try {
+    const std::string work = count >= 3 ? words[1] : "";
+    const auto number = [&](int n) { return std::stoul(words[n]); };
+    if (work == "copy") copy(double(number(2)));
+    if (work == "stream" && count == 5) stream(number(2), number(3), number(4));
+    if (work == "small") small(number(2));
+} catch (const std::exception& error) {
+    std::fprintf(stderr, "%s\n", error.what());
+    return 1;
+}

@@ -1,0 +1,342 @@
+//! What the manager moves for known patterns of use, and what it reports. src/model checks that
+//! any pattern reads back what it wrote.
+
+use std::os::unix::fs::{FileExt, PermissionsExt};
+
+use keel_core::recording::Recording;
+use keel_core::{Buffer, Device, Error, Stream, device_tests};
+use keel_swap::Access::{Overwrite, Read, Update};
+use keel_swap::{Access, Manager, Options, Stats, SwapAction, SwapBuffer, SwapState};
+
+device_tests!(
+    training_moves_only_what_does_not_fit,
+    sparse_activations_travel_packed,
+    unchanged_buffers_are_not_written_back,
+    overwritten_buffers_are_not_fetched,
+    hints_stand_in_for_the_first_iteration,
+    a_new_order_and_new_sizes_are_learned,
+    every_bit_survives_packing,
+    held_buffers_cannot_fragment_the_budget,
+    the_spill_file_is_private_and_checked,
+    threads_share_a_manager,
+    the_timeline_is_a_trace,
+    swapping_is_not_recorded,
+    an_action_gives_the_memory_back,
+);
+
+const MIB: usize = 1 << 20;
+
+/// Buffers of one size in bytes, used on a stream of their own.
+struct Rig {
+    stream: Stream,
+    manager: Manager,
+    buffers: Vec<SwapBuffer<u32>>,
+}
+
+impl Rig {
+    fn new(device: &Device, options: &Options, count: usize, bytes: usize) -> Self {
+        let (stream, manager) =
+            (Stream::new(device).unwrap(), Manager::new(device, options).unwrap());
+        stream.make_current();
+        let buffers = (0..count).map(|_| manager.buffer(1, bytes / 4).unwrap()).collect();
+        Self { stream, manager, buffers }
+    }
+
+    fn fill(&self, number: usize, access: Access, pattern: &[u32]) {
+        let mut lease = self.buffers[number].acquire(access).unwrap();
+        self.stream
+            .fill_bytes(lease.view_mut().unwrap().bytes(), bytemuck::cast_slice(pattern))
+            .unwrap();
+    }
+
+    fn touch(&self, number: usize, access: Access) {
+        match access {
+            Read => drop(self.buffers[number].acquire(Read).unwrap()),
+            _ => self.fill(number, access, &[number as u32 + 1]),
+        }
+    }
+
+    fn contents(&self, number: usize) -> Vec<u32> {
+        self.stream.download(self.buffers[number].acquire(Read).unwrap().view()).unwrap()
+    }
+
+    fn sweep(&self, access: Access) {
+        (0..self.buffers.len()).for_each(|number| self.touch(number, access));
+    }
+
+    /// Each layer reads the one before, and the way back reads and discards each.
+    fn train(&self, pattern: &[u32]) {
+        for layer in 0..self.buffers.len() {
+            let _input =
+                layer.checked_sub(1).map(|before| self.buffers[before].acquire(Read).unwrap());
+            self.fill(layer, Overwrite, pattern);
+        }
+        for layer in (0..self.buffers.len()).rev() {
+            assert!(self.contents(layer).chunks(pattern.len()).all(|words| words == pattern));
+            self.buffers[layer].discard().unwrap();
+        }
+    }
+
+    /// The MiB that `work` moves out and in, and its misses.
+    fn cost_of(&self, work: impl FnOnce()) -> (f64, f64, u64) {
+        let before = self.stats();
+        work();
+        let (after, mib) = (self.stats(), |bytes: u64| bytes as f64 / MIB as f64);
+        let moved_out = mib(after.bytes_to_host - before.bytes_to_host);
+        (
+            moved_out,
+            mib(after.bytes_to_device - before.bytes_to_device),
+            after.misses - before.misses,
+        )
+    }
+
+    fn stats(&self) -> Stats {
+        self.manager.stats().unwrap()
+    }
+}
+
+fn training_moves_only_what_does_not_fit(device: &Device) {
+    for size in [1, 4] {
+        let rig = Rig::new(device, &Options::new(4 * size * MIB), 16, size * MIB);
+        let moved = (12 * size) as f64;
+        assert_eq!(rig.cost_of(|| rig.train(&[7])), (moved, moved, 12));
+        for _ in 0..3 {
+            assert_eq!(rig.cost_of(|| rig.train(&[7])), (moved, moved, 0));
+        }
+        assert_eq!(rig.stats().peak_device_bytes, 4 * size * MIB);
+        assert_eq!(rig.stats().peak_held_bytes, 2 * size * MIB);
+    }
+}
+
+fn sparse_activations_travel_packed(device: &Device) {
+    let rig = Rig::new(device, &Options::new(16 * MIB), 16, 4 * MIB);
+    (0..4).for_each(|_| rig.train(&[0, 9]));
+    let (moved_out, moved_in, misses) = rig.cost_of(|| rig.train(&[0, 9]));
+    assert!(
+        moved_out.max(moved_in) < 12.0 * 4.0 * 0.535 && misses == 0,
+        "{moved_out} {moved_in} {misses}"
+    );
+    assert!((1.87..1.89).contains(&rig.stats().compression()), "{:?}", rig.stats());
+
+    // Denser data than was foreseen cost time, and are then foreseen.
+    (0..3).for_each(|_| rig.train(&[5]));
+    assert_eq!(rig.cost_of(|| rig.train(&[5])), (48.0, 48.0, 0));
+    (0..3).for_each(|_| rig.train(&[0, 0, 0, 1]));
+    assert!(rig.cost_of(|| rig.train(&[0, 0, 0, 1])).0 < 48.0 * 0.29);
+}
+
+fn unchanged_buffers_are_not_written_back(device: &Device) {
+    let rig = Rig::new(device, &Options::new(16 * MIB), 32, MIB);
+    rig.sweep(Overwrite);
+    (0..4).for_each(|_| rig.sweep(Read));
+    assert!(rig.stats().bytes_to_host <= 32 * MIB as u64);
+    // Evicting what was used longest ago would fetch all 32.
+    let (moved_out, moved_in, misses) = rig.cost_of(|| (0..8).for_each(|_| rig.sweep(Read)));
+    assert!(
+        moved_out == 0.0 && moved_in <= 8.0 * 20.0 && misses == 0,
+        "{moved_out} {moved_in} {misses}"
+    );
+}
+
+fn overwritten_buffers_are_not_fetched(device: &Device) {
+    let rig = Rig::new(device, &Options::new(2 * MIB), 8, MIB);
+    assert_eq!(rig.cost_of(|| rig.sweep(Read)), (0.0, 0.0, 0));
+    assert_eq!(rig.cost_of(|| (0..4).for_each(|_| rig.sweep(Overwrite))).1, 0.0);
+    assert!((0..8).all(|number| rig.contents(number) == vec![number as u32 + 1; MIB / 4]));
+    rig.buffers.iter().for_each(|buffer| buffer.discard().unwrap());
+    assert_eq!(
+        rig.cost_of(|| assert!((0..8).all(|number| rig.contents(number) == vec![0; MIB / 4]))),
+        (0.0, 0.0, 0)
+    );
+}
+
+fn hints_stand_in_for_the_first_iteration(device: &Device) {
+    let rig = Rig::new(device, &Options::new(4 * MIB), 16, MIB);
+    let forward = rig.buffers.iter().flat_map(|buffer| [buffer.will(Overwrite), buffer.will(Read)]);
+    rig.manager
+        .hint(forward.chain(rig.buffers[..15].iter().rev().map(|buffer| buffer.will(Read))))
+        .unwrap();
+    let (moved_out, moved_in, misses) = rig.cost_of(|| rig.train(&[7]));
+    assert!(
+        moved_out <= 14.0 && moved_in == 12.0 && misses == 0,
+        "{moved_out} {moved_in} {misses}"
+    );
+    assert_eq!(rig.stats().predicted, rig.stats().acquisitions);
+
+    let other = Manager::new(device, &Options::new(MIB)).unwrap();
+    assert!(
+        other
+            .hint([rig.buffers[0].will(Read)])
+            .unwrap_err()
+            .to_string()
+            .contains("another manager")
+    );
+}
+
+fn a_new_order_and_new_sizes_are_learned(device: &Device) {
+    let mut rig = Rig::new(device, &Options::new(16 * MIB), 40, MIB);
+    let mut random = fastrand::Rng::with_seed(1);
+    let mut order: Vec<usize> = (0..40).collect();
+    for _ in 0..3 {
+        random.shuffle(&mut order);
+        let iterate = |rig: &Rig| order.iter().for_each(|number| rig.touch(*number, Update));
+        (0..3).for_each(|_| iterate(&rig));
+        let (_, moved_in, misses) = rig.cost_of(|| iterate(&rig));
+        assert!(moved_in > 0.0 && misses == 0, "{moved_in} {misses}");
+        rig.buffers
+            .iter_mut()
+            .for_each(|buffer| buffer.resize(random.usize(100..500), 1024).unwrap());
+    }
+}
+
+fn every_bit_survives_packing(device: &Device) {
+    let special = [0, 0, 0, 0, 0, 0x8000_0000, 0x7fc1_2345, 0xff80_0001, 1u32];
+    let mut random = fastrand::Rng::with_seed(2);
+    let rig = Rig::new(device, &Options::new(16 * MIB), 0, 0);
+    for bytes in [MIB, MIB + 1, MIB + 32 * 1024 - 13, 5 * MIB + 18] {
+        let mut word = |index: usize| match index / 10_000 % 3 {
+            0 => 0,
+            1 => special[random.usize(..special.len())],
+            _ => random.u32(1..),
+        };
+        let values: Vec<u8> =
+            (0..bytes).flat_map(|index| word(index).to_le_bytes()).take(bytes).collect();
+        let buffer = rig.manager.buffer::<u8>(1, bytes).unwrap();
+        rig.stream
+            .copy(buffer.acquire(Overwrite).unwrap().view_mut().unwrap(), values[..].into())
+            .unwrap();
+        assert!(rig.cost_of(|| buffer.evict().unwrap()).0 < 0.6 * bytes as f64 / MIB as f64);
+        assert!(rig.stream.download(buffer.acquire(Read).unwrap().view()).unwrap() == values);
+    }
+}
+
+fn held_buffers_cannot_fragment_the_budget(device: &Device) {
+    for size in [256, 2 * MIB] {
+        let mut rig = Rig::new(device, &Options::new(8 * size), 8, size);
+        rig.sweep(Overwrite);
+        rig.buffers.push(rig.manager.buffer(5, size / 4).unwrap());
+        let held = [1, 4, 6].map(|number| rig.buffers[number].acquire(Read).unwrap());
+        rig.touch(8, Overwrite);
+        assert_eq!(rig.stream.download(held[1].view()).unwrap(), vec![5; size / 4]);
+        drop(held);
+        assert!(
+            (0..9).all(|number| rig.contents(number).iter().all(|word| *word == number as u32 + 1))
+        );
+        assert_eq!(rig.stats().peak_device_bytes, 8 * size);
+    }
+}
+
+fn the_spill_file_is_private_and_checked(device: &Device) {
+    // With a cap of 0, buffers go from the device to the file in pieces.
+    for (host_cap, bytes) in [(2 * MIB, MIB), (0, 17 * MIB)] {
+        let folder = tempfile::tempdir().unwrap();
+        let mut options = Options::new(bytes + MIB);
+        (options.host_cap, options.spill_folder) = (Some(host_cap), Some(folder.path().into()));
+        let rig = Rig::new(device, &options, 6, bytes);
+        rig.sweep(Overwrite);
+        assert_eq!(folder.path().read_dir().unwrap().count(), 0);
+        let is_ours = |link: &std::path::PathBuf| {
+            link.read_link().is_ok_and(|file| file.starts_with(folder.path()))
+        };
+        let link = std::fs::read_dir("/proc/self/fd")
+            .unwrap()
+            .map(|entry| entry.unwrap().path())
+            .find(is_ours)
+            .unwrap();
+        assert_eq!(link.metadata().unwrap().permissions().mode() & 0o777, 0o600);
+
+        std::fs::File::options()
+            .write(true)
+            .open(link)
+            .unwrap()
+            .write_all_at(&[0xff], 1000)
+            .unwrap();
+        let error = rig.buffers[0].acquire(Read).unwrap_err();
+        assert!(matches!(&error, Error::InvalidData(text) if text.contains("checksum")), "{error}");
+        rig.touch(0, Overwrite);
+        assert!((0..6).all(|number| rig.contents(number) == vec![number as u32 + 1; bytes / 4]));
+        assert!(rig.stats().peak_host_bytes <= host_cap);
+    }
+}
+
+fn threads_share_a_manager(device: &Device) {
+    let rig = Rig::new(device, &Options::new(16 * MIB), 33, MIB);
+    rig.touch(32, Overwrite);
+    std::thread::scope(|scope| {
+        for (thread, own) in rig.buffers.chunks_exact(8).enumerate() {
+            let shared = &rig.buffers[32];
+            scope.spawn(move || {
+                let stream = if thread < 2 {
+                    Stream::new(device).unwrap()
+                } else {
+                    device.per_thread_stream()
+                };
+                stream.make_current();
+                for round in 0..6 {
+                    for buffer in own {
+                        let (source, mut target) =
+                            (shared.acquire(Read).unwrap(), buffer.acquire(Update).unwrap());
+                        let part = 1000 * round..1000 * round + thread + 1;
+                        let from = source.view().columns(part.clone()).unwrap();
+                        stream
+                            .copy(target.view_mut().unwrap().columns(part).unwrap(), from)
+                            .unwrap();
+                    }
+                }
+            });
+        }
+    });
+    for number in 0..32 {
+        let expected =
+            |index: usize| if index < 6000 && index % 1000 <= number / 8 { 33 } else { 0 };
+        assert!(rig.contents(number) == (0..MIB / 4).map(expected).collect::<Vec<_>>());
+    }
+}
+
+fn the_timeline_is_a_trace(device: &Device) {
+    let (folder, mut options) = (tempfile::tempdir().unwrap(), Options::new(4 * MIB));
+    let path = folder.path().join("timeline.json");
+    assert!(Manager::new(device, &options).unwrap().write_timeline(&path).is_err());
+    options.timeline = true;
+    let rig = Rig::new(device, &options, 8, MIB);
+    let name = "layer \"0\"\\\n";
+    rig.buffers[0].set_name(name);
+    rig.train(&[3]);
+    rig.manager.write_timeline(&path).unwrap();
+
+    let trace: serde_json::Value = serde_json::from_slice(&std::fs::read(path).unwrap()).unwrap();
+    let spans =
+        || trace["traceEvents"].as_array().unwrap().iter().filter(|event| event["ph"] == "X");
+    let of_first = spans().filter(|span| span["name"] == name && span["cat"] != "stall");
+    let mut story: Vec<_> = of_first.map(|span| span["cat"].as_str().unwrap()).collect();
+    story.sort_unstable();
+    assert_eq!(story, ["download", "overwrite", "read", "read", "upload"]);
+    let downloads = spans().filter(|span| span["cat"] == "download");
+    assert_eq!(
+        downloads.map(|span| span["args"]["bytes"].as_u64().unwrap()).sum::<u64>(),
+        rig.stats().bytes_to_host
+    );
+    assert_eq!(spans().filter(|span| span["cat"] == "stall").count() as u64, rig.stats().stalls);
+}
+
+fn swapping_is_not_recorded(device: &Device) {
+    let rig = Rig::new(device, &Options::new(MIB), 1, MIB);
+    let _recording = Recording::begin(device).unwrap();
+    assert!(rig.buffers[0].acquire(Read).unwrap_err().to_string().contains("cannot be recorded"));
+}
+
+fn an_action_gives_the_memory_back(device: &Device) {
+    let stream = Stream::new(device).unwrap();
+    stream.make_current();
+    let (mut buffer, mut action) =
+        (Buffer::<f64>::pitched(&stream, 300, 7).unwrap(), SwapAction::new());
+    for value in 1..20 {
+        stream.fill(buffer.view_mut(), f64::from(value)).unwrap();
+        action.begin_out(&mut buffer).unwrap();
+        action.end_out(&mut buffer).unwrap();
+        assert_eq!((action.state(), buffer.view().shape()), (SwapState::Out, (0, 0)));
+        action.begin_in(&mut buffer).unwrap();
+        action.end_in(&mut buffer).unwrap();
+        assert_eq!(stream.download(buffer.view()).unwrap(), [f64::from(value); 2100]);
+    }
+}
