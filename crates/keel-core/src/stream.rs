@@ -235,6 +235,11 @@ impl Stream {
         matches!(self.timeline.queue, Queue::Immediate)
     }
 
+    /// Whether this is a GPU's per-thread stream, and so another queue on each thread.
+    pub fn is_per_thread(&self) -> bool {
+        self.timeline.is_per_thread()
+    }
+
     pub(crate) fn timeline(&self) -> &Timeline {
         &self.timeline
     }

@@ -175,7 +175,7 @@ impl Timeline {
         Ok(passed())
     }
 
-    fn is_per_thread(&self) -> bool {
+    pub(crate) fn is_per_thread(&self) -> bool {
         matches!(self.queue, Queue::Cuda { stream, .. } if stream.0 == PER_THREAD_STREAM)
     }
 

@@ -1,7 +1,8 @@
 //! Points in streams, and the queued work that a piece of memory must wait for.
 
-use std::sync::atomic::AtomicU64;
+use std::sync::Arc;
 use std::sync::atomic::Ordering::Relaxed;
+use std::sync::atomic::{AtomicBool, AtomicU64};
 use std::thread::ThreadId;
 
 use keel_core::{Event, Result, Stream};
@@ -15,10 +16,14 @@ pub(crate) struct Lane(u64, Option<ThreadId>);
 
 /// An event that knows its queue, so that waits which that queue implies can be left out.
 #[derive(Clone)]
-pub(crate) struct Mark {
+pub(crate) struct Mark(Arc<Point>);
+
+struct Point {
     lane: Lane,
     number: u64,
     event: Event,
+    /// Saves later waits their call to the driver.
+    was_seen_passed: AtomicBool,
 }
 
 /// The work queued on a piece of memory.
@@ -31,27 +36,30 @@ pub(crate) struct Uses {
 
 impl Lane {
     pub(crate) fn of(stream: &Stream) -> Self {
-        let is_per_thread = *stream == stream.device().per_thread_stream();
-        Self(stream.number(), is_per_thread.then(|| std::thread::current().id()))
+        Self(stream.number(), stream.is_per_thread().then(|| std::thread::current().id()))
     }
 }
 
 impl Mark {
     pub(crate) fn record(stream: &Stream) -> Result<Self> {
         static RECORDED: AtomicU64 = AtomicU64::new(0);
-        Ok(Self {
-            lane: Lane::of(stream),
-            number: RECORDED.fetch_add(1, Relaxed),
+        let (lane, number) = (Lane::of(stream), RECORDED.fetch_add(1, Relaxed));
+        Ok(Self(Arc::new(Point {
+            lane,
+            number,
             event: stream.record()?,
-        })
+            was_seen_passed: false.into(),
+        })))
     }
 
     pub(crate) fn has_passed(&self) -> Result<bool> {
-        self.event.is_complete()
+        let has_passed = self.0.was_seen_passed.load(Relaxed) || self.0.event.is_complete()?;
+        self.0.was_seen_passed.store(has_passed, Relaxed);
+        Ok(has_passed)
     }
 
     pub(crate) fn wait_on_host(&self) -> Result<()> {
-        self.event.synchronize()
+        self.0.event.synchronize()
     }
 }
 
@@ -74,8 +82,8 @@ impl Uses {
 
     /// Notes work that later writers must wait for.
     pub(crate) fn read(&mut self, end: &Mark) {
-        if let Some(known) = self.readers.iter_mut().find(|known| known.lane == end.lane) {
-            if known.number < end.number {
+        if let Some(known) = self.readers.iter_mut().find(|known| known.0.lane == end.0.lane) {
+            if known.0.number < end.0.number {
                 *known = end.clone();
             }
             return;
@@ -94,7 +102,7 @@ pub(crate) fn wait<'a>(stream: &Stream, marks: impl Iterator<Item = &'a Mark>) -
     if crate::model::omits_wait(std::panic::Location::caller()) {
         return Ok(());
     }
-    foreign(stream, marks).try_for_each(|mark| stream.wait(&mark.event))
+    foreign(stream, marks).try_for_each(|mark| stream.wait(&mark.0.event))
 }
 
 /// Holds the host back until the marks.
@@ -117,5 +125,5 @@ fn foreign<'a>(
     marks: impl Iterator<Item = &'a Mark>,
 ) -> impl Iterator<Item = &'a Mark> {
     let lane = Lane::of(stream);
-    marks.filter(move |mark| mark.lane != lane)
+    marks.filter(move |mark| mark.0.lane != lane && !mark.0.was_seen_passed.load(Relaxed))
 }

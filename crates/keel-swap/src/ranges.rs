@@ -35,7 +35,12 @@ impl FreeRanges {
 
     /// The shortest range of at least `len`.
     pub(crate) fn best_fit(&self, len: usize) -> Option<Range<usize>> {
-        self.starts_by_len.range((len, 0)..).next().map(|(len, start)| *start..start + len)
+        self.fits(len).next()
+    }
+
+    /// The ranges of at least `len`, from the shortest on.
+    pub(crate) fn fits(&self, len: usize) -> impl Iterator<Item = Range<usize>> {
+        self.starts_by_len.range((len, 0)..).map(|(len, start)| *start..start + len)
     }
 
     pub(crate) fn starting_at(&self, start: usize) -> Option<Range<usize>> {

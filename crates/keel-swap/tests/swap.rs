@@ -110,19 +110,19 @@ fn training_moves_only_what_does_not_fit(device: &Device) {
 
 fn sparse_activations_travel_packed(device: &Device) {
     let rig = Rig::new(device, &Options::new(16 * MIB), 16, 4 * MIB);
-    (0..4).for_each(|_| rig.train(&[0, 9]));
+    (0..6).for_each(|_| rig.train(&[0, 9]));
     let (moved_out, moved_in, misses) = rig.cost_of(|| rig.train(&[0, 9]));
     assert!(
-        moved_out.max(moved_in) < 12.0 * 4.0 * 0.535 && misses == 0,
+        moved_out.max(moved_in) < 10.0 * 4.0 * 0.47 && misses == 0,
         "{moved_out} {moved_in} {misses}"
     );
-    assert!((1.87..1.89).contains(&rig.stats().compression()), "{:?}", rig.stats());
+    assert!((2.12..2.14).contains(&rig.stats().compression()), "{:?}", rig.stats());
 
     // Denser data than was foreseen cost time, and are then foreseen.
     (0..3).for_each(|_| rig.train(&[5]));
     assert_eq!(rig.cost_of(|| rig.train(&[5])), (48.0, 48.0, 0));
     (0..3).for_each(|_| rig.train(&[0, 0, 0, 1]));
-    assert!(rig.cost_of(|| rig.train(&[0, 0, 0, 1])).0 < 48.0 * 0.29);
+    assert!(rig.cost_of(|| rig.train(&[0, 0, 0, 1])).0 < 48.0 * 0.26);
 }
 
 fn unchanged_buffers_are_not_written_back(device: &Device) {
@@ -194,9 +194,12 @@ fn every_bit_survives_packing(device: &Device) {
     let mut random = fastrand::Rng::with_seed(2);
     let rig = Rig::new(device, &Options::new(16 * MIB), 0, 0);
     for bytes in [MIB, MIB + 1, MIB + 32 * 1024 - 13, 5 * MIB + 18] {
-        let mut word = |index: usize| match index / 10_000 % 3 {
-            0 => 0,
-            1 => special[random.usize(..special.len())],
+        let mut word = |index: usize| match index / 20_000 % 6 {
+            0 | 1 => 0,
+            2 => special[random.usize(..special.len())],
+            // The widest range whose top bytes are packed, and the narrowest whose are not.
+            3 => [0, 0xf000_0001, 0xffff_ffff, random.u32(0xf000_0001..)][random.usize(..4)],
+            4 => [0, 0x30ff_ffff, 0x4000_0000][random.usize(..3)],
             _ => random.u32(1..),
         };
         let values: Vec<u8> =

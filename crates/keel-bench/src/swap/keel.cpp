@@ -1,6 +1,6 @@
 // Times swapping through the installed headers.
 //
-//   program copy PERCENT_ZERO | stream LAYERS WIDTH BATCH | small BUFFERS
+//   program copy|positive PERCENT_ZERO | stream LAYERS WIDTH BATCH | small BUFFERS
 //
 // Prints "seconds peer_seconds note" for each case.
 #include <chrono>
@@ -36,18 +36,23 @@ void require_same(keel::View<const float> a, keel::View<const float> b) {
     if (std::memcmp(first.data(), second.data(), first.size() * sizeof(float))) throw std::runtime_error("the data differ");
 }
 
-void copy(double percent_zero) {
+void copy(double percent_zero, bool is_positive) {
     const size_t elements = 64 << 20;
     Matrix data(1, elements), scratch(1, elements), pinned(1, elements, keel::Device(), KEEL_BUFFER_PINNED);
-    keel::Random(1).fill(data.view(), KEEL_DISTRIBUTION_UNIFORM);
-    keel::map(data.view(), KEEL_MAP_SHIFT, {data.view()}, -percent_zero / 100);
-    keel::map(data.view(), KEEL_MAP_AT_LEAST, {data.view()}, 0);
+    keel::Random random(1);
+    random.fill(data.view(), KEEL_DISTRIBUTION_NORMAL), random.fill(scratch.view(), KEEL_DISTRIBUTION_UNIFORM);
+    keel::map(scratch.view(), KEEL_MAP_IS_ABOVE, {scratch.view()}, percent_zero / 100);
+    keel::map(data.view(), KEEL_MAP_MASK, {data.view(), scratch.view()});
+    if (is_positive) keel::map(data.view(), KEEL_MAP_ABS, {data.view()});
     const double down = seconds_of([&] { keel::copy_async(pinned.view(), data.view()); });
     const double up = seconds_of([&] { keel::copy_async(scratch.view(), pinned.view()); });
 
     keel::SwapManager manager(2 * elements * sizeof(float));
     keel::SwapBuffer<float> buffer(manager, 1, elements);
-    const Call write = [&] { keel::copy(buffer.overwrite().view(), data.view()); }, evict = [&] { buffer.evict(); };
+    // The release is timed too, since the manager learns to start the transfer there.
+    std::vector<keel::Lease<float>> held;
+    const Call write = [&] { held.push_back(buffer.overwrite()), keel::copy(held[0].view(), data.view()); };
+    const Call evict = [&] { held.clear(), buffer.evict(); };
     std::printf("%.9g %.9g out\n", seconds_of(evict, write), down);
     std::printf("%.9g %.9g in\n", seconds_of([&] { buffer.read(); }, evict), up);
     require_same(buffer.read().view(), data.view());
@@ -126,7 +131,7 @@ void small(size_t count) {
 int main(int count, char** words) try {
     const std::string work = count >= 3 ? words[1] : "";
     const auto number = [&](int n) { return std::stoul(words[n]); };
-    if (work == "copy") copy(double(number(2)));
+    if (work == "copy" || work == "positive") copy(double(number(2)), work == "positive");
     if (work == "stream" && count == 5) stream(number(2), number(3), number(4));
     if (work == "small") small(number(2));
 } catch (const std::exception& error) {

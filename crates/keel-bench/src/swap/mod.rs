@@ -8,9 +8,10 @@ use keel_core::Device;
 use crate::bench::{Bench, Row, compile, output_of};
 
 /// The id, the arguments of keel.cpp, and the peer.
-const PATTERNS: [(&str, &str, &str); 4] = [
+const PATTERNS: [(&str, &str, &str); 5] = [
     ("swap.dense", "copy 0", "pinned cudaMemcpyAsync"),
     ("swap.sparse", "copy 50", "pinned cudaMemcpyAsync"),
+    ("swap.relu", "positive 50", "pinned cudaMemcpyAsync"),
     ("swap.stream", "stream 32 4096 8192", "Keel, resident"),
     ("swap.small", "small 10000", "copies on one stream"),
 ];

@@ -288,8 +288,11 @@ impl<'a> Workbench<'a> {
 fn sample(random: &mut fastrand::Rng, bytes: usize, percent_zero: u8) -> Vec<u8> {
     const MINUS_ZERO: u32 = 0x8000_0000;
     const NAN: u32 = 0x7f80_0001;
-    let word = |_| match random.u8(..100) {
+    // Stretches of positive numbers, whose top bytes are packed too.
+    let is_narrow = |index: usize| index / 12_000 % 2 == 1;
+    let word = |index: usize| match random.u8(..100) {
         percent if percent < percent_zero => 0,
+        _ if is_narrow(index) => random.u32(0x3100_0000..0x4100_0000),
         98 => MINUS_ZERO,
         99 => NAN | random.u32(..),
         _ => random.u32(..),

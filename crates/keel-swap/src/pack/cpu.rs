@@ -8,12 +8,26 @@ use std::sync::atomic::Ordering::Relaxed;
 use keel_core::{Result, Stream, cpu};
 use rayon::prelude::*;
 
-use super::{COUNT_BITS, Job, LINE, MASK_BYTES, TILE_BYTES, directory_bytes, tiles};
+use super::{Job, LINE, MASK_BYTES, TILE_BYTES, directory_bytes, tiles};
 
 const MASK_WORDS: usize = MASK_BYTES / 4;
 /// One word longer than the longest, since both loops touch the word after the last.
 type Record = [u32; MASK_WORDS + TILE_BYTES / 4 + 1];
 const EMPTY_RECORD: Record = [0; _];
+const NARROW_BITS: u32 = 28;
+
+/// A tile's entry in the directory.
+#[repr(C)]
+#[derive(Clone, Copy, Default, bytemuck::Pod, bytemuck::Zeroable)]
+struct Entry {
+    /// Where its record starts.
+    line: u32,
+    /// How many are not zero.
+    words: u16,
+    is_narrow: u8,
+    /// The top byte of what was subtracted from each.
+    base_top: u8,
+}
 
 /// # Safety
 /// As for [`super::Packer::pack`]; `record_bytes` is the address of a word.
@@ -29,16 +43,14 @@ pub(super) unsafe fn pack(
         let pack_tile = |record: &mut Record, tile: usize| {
             let (start, len) = job.tile(tile);
             // SAFETY: the caller's promise.
-            let count = squeeze(unsafe { slice::from_raw_parts(start, len) }, record);
-            let bytes = record_size(count);
+            let mut entry = squeeze(unsafe { slice::from_raw_parts(start, len) }, record);
+            let bytes = entry.record_bytes();
             let place = directory_bytes(job.plain.len()) + taken.fetch_add(bytes, Relaxed);
-            if !job.far.is_empty() {
-                let entry = (place as u64) << COUNT_BITS | count as u64;
-                // SAFETY: the caller's promise; each entry and record belongs to one tile.
-                unsafe {
-                    job.store(8 * tile, &entry.to_ne_bytes());
-                    job.store(place, &bytemuck::cast_slice(record)[..bytes]);
-                }
+            entry.line = (place / LINE) as u32;
+            // SAFETY: the caller's promise; each entry and record belongs to one tile.
+            unsafe {
+                job.store(8 * tile, bytemuck::bytes_of(&entry));
+                job.store(place, &bytemuck::cast_slice(record)[..bytes]);
             }
         };
         let visited = (0..tiles(job.plain.len())).into_par_iter().step_by(tile_step);
@@ -55,22 +67,20 @@ pub(super) unsafe fn unpack(stream: &Stream, job: Job) -> Result<()> {
     stream.run_on_cpu("swap.unpack", move || {
         // SAFETY: the caller's promise; each tile is written once.
         let unpack_tile = |record: &mut Record, tile: usize| unsafe {
-            let mut entry = [0; 8];
-            job.load(8 * tile, &mut entry);
-            let entry = usize::from_ne_bytes(entry);
-            let (place, count) = (entry >> COUNT_BITS, entry % (1 << COUNT_BITS));
-            let bytes = record_size(count.min(TILE_BYTES / 4));
-            job.load(place, &mut bytemuck::cast_slice_mut(record)[..bytes]);
+            let mut entry = Entry::default();
+            job.load(8 * tile, bytemuck::bytes_of_mut(&mut entry));
+            entry.words = entry.words.min((TILE_BYTES / 4) as u16);
+            let place = entry.line as usize * LINE;
+            job.load(place, &mut bytemuck::cast_slice_mut(record)[..entry.record_bytes()]);
             let (start, len) = job.tile(tile);
-            expand(record, slice::from_raw_parts_mut(start, len));
+            expand(entry, record, slice::from_raw_parts_mut(start, len));
         };
         let all = (0..tiles(job.plain.len())).into_par_iter();
         threads.install(|| all.for_each_init(|| EMPTY_RECORD, unpack_tile));
     })
 }
 
-/// Returns the number of words that are not zero.
-fn squeeze(words: &[u32], record: &mut Record) -> usize {
+fn squeeze(words: &[u32], record: &mut Record) -> Entry {
     let (masks, kept) = record.split_at_mut(MASK_WORDS);
     let mut count = 0;
     for (mask, group) in masks.iter_mut().zip(words.chunks(32)) {
@@ -80,11 +90,32 @@ fn squeeze(words: &[u32], record: &mut Record) -> usize {
             count += usize::from(*word != 0);
         }
     }
-    count
+    let (mut entry, kept) = (Entry { words: count as u16, ..Entry::default() }, &mut kept[..count]);
+    let tops = kept.iter().map(|word| (word >> 24) as u8);
+    let (least, greatest) =
+        tops.fold((u8::MAX, 0), |(low, high), top| (low.min(top), high.max(top)));
+    if greatest.wrapping_sub(least) < 16 {
+        (entry.is_narrow, entry.base_top) = (1, least);
+        kept.iter_mut().for_each(|word| *word -= entry.base());
+        let (stored, folded) = kept.split_at_mut(count - entry.folded());
+        for (hosts, guest) in stored.chunks_exact_mut(7).zip(folded) {
+            (0..7).for_each(|n| hosts[n] |= *guest >> (4 * n) << NARROW_BITS);
+        }
+    }
+    entry
 }
 
-fn expand(record: &Record, words: &mut [u32]) {
-    let (masks, kept) = record.split_at(MASK_WORDS);
+fn expand(entry: Entry, record: &mut Record, words: &mut [u32]) {
+    let (masks, kept) = record.split_at_mut(MASK_WORDS);
+    if entry.is_narrow != 0 {
+        let (stored, folded) =
+            kept[..entry.words.into()].split_at_mut(usize::from(entry.words) - entry.folded());
+        for (hosts, guest) in stored.chunks_exact(7).zip(folded) {
+            *guest = (0..7).map(|n| hosts[n] >> NARROW_BITS << (4 * n)).sum();
+        }
+        let restore = |word: u32| (word % (1 << NARROW_BITS)).wrapping_add(entry.base());
+        kept[..entry.words.into()].iter_mut().for_each(|word| *word = restore(*word));
+    }
     let mut count = 0;
     for (mask, group) in masks.iter().zip(words.chunks_mut(32)) {
         for (bit, word) in group.iter_mut().enumerate() {
@@ -95,8 +126,19 @@ fn expand(record: &Record, words: &mut [u32]) {
     }
 }
 
-fn record_size(words: usize) -> usize {
-    (MASK_BYTES + 4 * words).next_multiple_of(LINE)
+impl Entry {
+    /// The last so many words are spread over the spare bits of the others.
+    fn folded(self) -> usize {
+        if self.is_narrow != 0 { usize::from(self.words) / 8 } else { 0 }
+    }
+
+    fn base(self) -> u32 {
+        u32::from(self.base_top) << 24
+    }
+
+    fn record_bytes(self) -> usize {
+        (MASK_BYTES + 4 * (usize::from(self.words) - self.folded())).next_multiple_of(LINE)
+    }
 }
 
 impl Job {

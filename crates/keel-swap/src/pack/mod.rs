@@ -2,8 +2,9 @@
 //!
 //! A buffer is cut into tiles of 32 KiB. Its packed form is a directory, and then one record for
 //! each tile, in any order: a mask bit for each 32-bit word, the words that are not zero, and
-//! padding to 128 bytes. A directory entry holds its record's offset, and in the low 16 bits the
-//! number of words. The form never leaves its process, and each backend orders the bits its own way.
+//! padding to 128 bytes. If those words have at most 16 adjacent top bytes, as after ReLU, 28 bits
+//! tell each from the least, and every eighth is spread over the spare bits of the others. The form
+//! never leaves its process, and each backend orders the mask bits its own way.
 //!
 //! The host must size a packed copy before the device has seen the data. So the form may lie in
 //! two places: as much as was expected on the device, and any excess in host memory.
@@ -21,7 +22,8 @@ use crate::marks::Mark;
 const TILE_BYTES: usize = 32 << 10;
 const MASK_BYTES: usize = TILE_BYTES / 32;
 const LINE: usize = 128;
-const COUNT_BITS: u32 = 16;
+/// A directory entry counts lines in 32 bits.
+pub(crate) const MAX_BYTES: usize = 256 << 30;
 /// Packing that far ahead of the device waits for it.
 const MAX_UNREAD: usize = 512;
 const SAMPLED_TILES: usize = 61;

@@ -39,7 +39,9 @@ impl Residence {
 
     /// Starts bringing a buffer to the device. False if there is no room that `need` may take.
     pub(super) fn fetch(&mut self, slot: usize, need: Need) -> Result<bool> {
-        if self.entries[slot].packing.is_some() && !self.on_device.slabs.are_exact() {
+        let entry = &self.entries[slot];
+        let packed_size = entry.packing.map(|packing| entry.packed_size(packing.bytes));
+        if packed_size.is_some_and(|size| self.on_device.could_hold(size, Copy::Packed)) {
             return self.fetch_packed(slot, need);
         }
         let size = self.entries[slot].size();
@@ -52,12 +54,14 @@ impl Residence {
     fn fetch_packed(&mut self, slot: usize, need: Need) -> Result<bool> {
         self.read_sizes(false)?;
         let Some(packing) = self.entries[slot].packing else { return Ok(false) };
-        let size = packing.bytes.next_multiple_of(ALIGNMENT);
+        let size = self.entries[slot].packed_size(packing.bytes);
         let Some(block) = self.room(slot, Copy::Packed, size, need)? else { return Ok(false) };
         self.attach(slot, Copy::Packed, block, |this, block| {
             this.load(slot)?.then_some(()).ok_or_else(|| this.host_is_full(slot))?;
             // Making room may have shown the form to be of another size than was expected.
-            let bytes = size.min(this.entries[slot].existing(Copy::Host).range.len());
+            let packing = this.entries[slot].packing.as_mut().expect("it is packed");
+            packing.near_bytes = size.min(packing.bytes.next_multiple_of(ALIGNMENT));
+            let bytes = packing.near_bytes;
             this.upload(slot, Copy::Packed, block, bytes)
         })?;
         Ok(true)
@@ -94,10 +98,11 @@ impl Residence {
     /// The stream has waited for all three blocks.
     fn unpack(&mut self, slot: usize, block: &mut Block, stream: &Stream) -> Result<()> {
         let entry = &mut self.entries[slot];
-        let near = entry.copy(Copy::Packed).map_or(0..0, |packed| packed.range.clone());
+        let near_bytes = entry.packing.expect("it is packed").near_bytes;
+        let near = entry.copy(Copy::Packed).map_or(0..0, |packed| packed.first(near_bytes));
         let activity = if near.is_empty() { Activity::ToDevice } else { Activity::Unpack };
         self.log.stats.bytes_to_device += entry.stored_bytes().saturating_sub(near.len()) as u64;
-        let plain = block.range.start..block.range.start + entry.bytes;
+        let plain = block.first(entry.bytes);
         let job = Job { plain, near, far: entry.existing(Copy::Host).range.clone() };
         let began = self.log.begin(stream)?;
         // SAFETY: the copies hold the packed form, and the job is noted in all three blocks.

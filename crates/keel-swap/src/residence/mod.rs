@@ -41,6 +41,8 @@ pub(crate) struct Residence {
     free_slots: BTreeSet<usize>,
     registered_bytes: usize,
     held_bytes: usize,
+    /// The largest working set since a position of the order.
+    recent_peak: (usize, usize),
     /// The buffer that is being brought in.
     wanted: Option<usize>,
     order: Order,
@@ -82,6 +84,8 @@ struct Packing {
     number: u64,
     /// An estimate until the packer has reported.
     bytes: usize,
+    /// How many of them the packed copy on the device has, if there is one.
+    near_bytes: usize,
 }
 
 /// One acquisition.
@@ -120,6 +124,7 @@ impl Residence {
             free_slots: BTreeSet::new(),
             registered_bytes: 0,
             held_bytes: 0,
+            recent_peak: (0, 0),
             wanted: None,
             order: Order::default(),
             walks: 0,
@@ -202,6 +207,7 @@ impl Residence {
             self.forget_other_copies(slot);
         }
         self.rerank(slot);
+        self.note_working_set();
         let stats = &mut self.log.stats;
         stats.acquisitions += 1;
         stats.peak_held_bytes = stats.peak_held_bytes.max(self.held_bytes);
@@ -301,14 +307,14 @@ impl Residence {
 
     /// The first `bytes` of a block, for work that has waited for the block's uses.
     fn view(&self, block: &Block, copy: Copy, bytes: usize) -> ViewMut<'_, u8> {
-        assert!(bytes <= block.range.len());
+        let start = block.first(bytes).start as *mut u8;
         let place = if copy == Copy::Host {
             Place::Pinned(&self.device)
         } else {
             Place::Device(&self.device)
         };
         // SAFETY: the block is in a slab, which waits for queued work before it goes.
-        unsafe { ViewMut::from_raw(block.range.start as *mut u8, 1, bytes, bytes, place) }
+        unsafe { ViewMut::from_raw(start, 1, bytes, bytes, place) }
             .expect("a block is valid memory")
     }
 
@@ -377,6 +383,11 @@ impl Entry {
     /// The bytes that its other copies hold.
     fn stored_bytes(&self) -> usize {
         self.packing.map_or(self.bytes, |packing| packing.bytes)
+    }
+
+    /// The bytes of a block for that much of its packed form. Blocks of a few sizes can swap places.
+    fn packed_size(&self, bytes: usize) -> usize {
+        bytes.next_multiple_of((self.size() / 16).next_multiple_of(ALIGNMENT))
     }
 
     /// Whether using it takes a transfer.

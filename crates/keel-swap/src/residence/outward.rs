@@ -66,7 +66,7 @@ impl Residence {
             return if leaves { self.download(slot).map(drop) } else { Ok(()) };
         };
         let need = self.unhurried_need(true);
-        match self.room(slot, Copy::Packed, room.expected, need)? {
+        match self.room(slot, Copy::Packed, self.entries[slot].packed_size(room.expected), need)? {
             Some(block) => self.attach(slot, Copy::Packed, block, |this, block| {
                 let is_packed = this.pack(slot, room, Some(block))?;
                 is_packed.then_some(()).ok_or_else(|| this.host_is_full(slot))
@@ -96,6 +96,19 @@ impl Residence {
         Ok(latest)
     }
 
+    /// `None` if nothing is known of its contents.
+    pub(super) fn packing_pays(&self, slot: usize) -> Option<bool> {
+        let entry = &self.entries[slot];
+        match self.is_packable(entry.bytes) {
+            true => entry.packed_share.map(|share| share <= PAYING_SHARE),
+            false => Some(false),
+        }
+    }
+
+    fn is_packable(&self, bytes: usize) -> bool {
+        (self.scale.packed_from..=pack::MAX_BYTES).contains(&bytes)
+    }
+
     /// Copies the plain block out, with no help from other device memory.
     fn save(&mut self, slot: usize) -> Result<()> {
         let is_on_host = match self.packed_room(slot)? {
@@ -108,24 +121,20 @@ impl Residence {
     /// `None` if packing would not pay. The host waits for the data only if it knows nothing of
     /// them, or if pinned memory is too short to allow for the worst case.
     fn packed_room(&mut self, slot: usize) -> Result<Option<PackedRoom>> {
-        let bytes = self.entries[slot].bytes;
-        if bytes < self.scale.packed_from {
-            return Ok(None);
-        }
-        let pays = |this: &Self| this.entries[slot].packed_share.map(|share| share <= PAYING_SHARE);
         self.read_sizes(false)?;
-        if pays(self) == Some(false) {
+        let bytes = self.entries[slot].bytes;
+        if !self.is_packable(bytes) {
+            return Ok(None);
+        } else if self.packing_pays(slot) == Some(false) {
             self.measure(slot, true)?;
         }
-        let must_know = pays(self).is_none_or(|pays| pays && self.host_is_tight());
+        let must_know = self.packing_pays(slot).is_none_or(|pays| pays && self.host_is_tight());
         let exact = if must_know { self.measure(slot, false)? } else { None };
-        let Some(share) = self.entries[slot].packed_share.filter(|share| *share <= PAYING_SHARE)
-        else {
-            return Ok(None);
-        };
+        let share = self.entries[slot].packed_share;
+        let (Some(true), Some(share)) = (self.packing_pays(slot), share) else { return Ok(None) };
         // Even after measuring, the worst case lets later contents reuse the host's block.
         let at_most = exact.filter(|_| self.host_is_tight()).unwrap_or(pack::worst_case(bytes));
-        let expected = exact.unwrap_or((bytes as f64 * (share + 0.002)) as usize).min(at_most);
+        let expected = exact.unwrap_or((bytes as f64 * share) as usize).min(at_most);
         let [expected, at_most] = [expected, at_most].map(|n| n.next_multiple_of(ALIGNMENT));
         Ok(Some(PackedRoom { expected, at_most }))
     }
@@ -133,9 +142,9 @@ impl Residence {
     /// Waits for the packed size, or only starts to `sample` it.
     fn measure(&mut self, slot: usize, sample: bool) -> Result<Option<usize>> {
         let entry = &mut self.entries[slot];
-        let (start, plain_bytes) = (entry.plain().range.start, entry.bytes);
+        let plain_bytes = entry.bytes;
         marks::wait(&self.packer.stream, entry.plain().uses.writer())?;
-        let job = Job { plain: start..start + plain_bytes, near: 0..0, far: 0..0 };
+        let job = Job { plain: entry.plain().first(plain_bytes), near: 0..0, far: 0..0 };
         // SAFETY: the job is noted as a reader of the block.
         let end =
             unsafe { self.packer.pack(job, sample, Sized { slot, plain_bytes, packing: None })? };
@@ -158,21 +167,23 @@ impl Residence {
             marks::wait(&stream, entry.plain().uses.writer())?;
             marks::wait(&stream, host.uses.all())?;
             marks::wait(&stream, near.iter().flat_map(|near| near.uses.all()))?;
-            let (start, plain_bytes) = (entry.plain().range.start, entry.bytes);
+            let plain_bytes = entry.bytes;
             let job = Job {
-                plain: start..start + plain_bytes,
-                near: near.as_ref().map_or(0..0, |near| near.range.clone()),
+                plain: entry.plain().first(plain_bytes),
+                near: near.as_ref().map_or(0..0, |near| near.first(room.expected)),
                 far: host.range.clone(),
             };
             this.packings += 1;
-            let sized = Sized { slot, plain_bytes, packing: Some((this.packings, job.near.len())) };
+            let near_bytes = job.near.len();
+            let sized = Sized { slot, plain_bytes, packing: Some((this.packings, near_bytes)) };
             let began = this.log.begin(&stream)?;
             // SAFETY: the job is noted in all three blocks, and the host's has room for any outcome.
             let end = unsafe { this.packer.pack(job, false, sized)? };
             entry.plain_mut().uses.read(&end);
             near.iter_mut().for_each(|near| near.uses.written(end.clone()));
             host.uses.written(end);
-            entry.packing = Some(Packing { number: this.packings, bytes: room.expected });
+            entry.packing =
+                Some(Packing { number: this.packings, bytes: room.expected, near_bytes });
             entry.host_is_whole = near.is_none();
             let activity = if near.is_some() { Activity::Pack } else { Activity::ToHost };
             this.log.stats.plain_bytes_to_host +=
@@ -198,12 +209,12 @@ impl Residence {
     /// Completes the host's copy from the packed one.
     fn send_packed(&mut self, slot: usize) -> Result<()> {
         let entry = &self.entries[slot];
-        let (Some(packed), Some(host), false) =
-            (entry.copy(Copy::Packed), entry.copy(Copy::Host), entry.host_is_whole)
+        let (Some(packing), Some(host), false) =
+            (entry.packing, entry.copy(Copy::Host), entry.host_is_whole)
         else {
             return Ok(());
         };
-        let bytes = packed.range.len().min(entry.stored_bytes());
+        let bytes = packing.near_bytes.min(packing.bytes);
         let host = Block { range: host.range.clone(), uses: Default::default() };
         let end = self.send(slot, Copy::Packed, &host, bytes)?;
         self.entries[slot].existing(Copy::Host).uses.written(end);

@@ -11,7 +11,7 @@ use crate::order::{Fate, Order, Step};
 use crate::tier::{Block, Copy, Rank, Tenant};
 
 /// A use within this many steps is too near to make way for work that could wait.
-const IMMINENT: usize = 4;
+const IMMINENT: usize = 3;
 /// How many steps ahead fetches are looked for.
 const HORIZON: usize = 128;
 /// A fetch is due this many times its size before its use: its room may have to be written out
@@ -47,24 +47,22 @@ impl Residence {
         bytes: usize,
         need: Need,
     ) -> Result<Option<Block>> {
-        let slabs = &self.tier(copy).slabs;
-        if bytes > slabs.limit() || (copy == Copy::Packed && slabs.are_exact()) {
+        if !self.tier(copy).could_hold(bytes, copy) {
             return Ok(None);
+        }
+        if copy == Copy::Plain && self.registered_bytes > self.on_device.slabs.limit() {
+            self.retire_twin()?;
         }
         if let Some(block) = self.free_room(slot, copy, bytes)? {
             return Ok(Some(block));
         }
         self.refresh_ranks(copy);
         let tier = if copy == Copy::Host { &self.on_host } else { &self.on_device };
-        // The next plain block will want the room of a twin, so one is left to it.
-        let is_twin = |tenant: &Tenant| matches!(tenant.rank, Some(Rank::Twin(_)));
-        let kept = tier.candidates().take(IMMINENT).find(is_twin).filter(|_| copy == Copy::Packed);
-        let may_go = |tenant: &Tenant| {
-            self.may_go(tenant, need)
-                && !(is_twin(tenant) && kept.is_some_and(|it| it.slot == tenant.slot))
-        };
         let is_urgent = matches!(need, Need::Now);
-        if let Some(victims) = tier.victims(bytes, is_urgent, may_go) {
+        if let Some(victims) = tier.victims(bytes, copy, is_urgent, |it| self.may_go(it, need)) {
+            if copy == Copy::Plain && victims.iter().any(|victim| victim.copy == Copy::Packed) {
+                self.pack_another_next_time();
+            }
             victims.iter().try_for_each(|victim| self.evict(victim.slot, victim.copy))?;
             return Ok(self.tier(copy).take(bytes, slot, copy));
         }
@@ -159,6 +157,16 @@ impl Residence {
         }
     }
 
+    /// Keeps room for the largest working set of this iteration and the last.
+    pub(super) fn note_working_set(&mut self) {
+        let (peak, since) = &mut self.recent_peak;
+        if self.order.cursor().is_some_and(|cursor| cursor >= *since) {
+            (self.on_device.plain_reserve, *since) = (std::mem::take(peak), self.order.now());
+        }
+        *peak = self.held_bytes.max(*peak);
+        self.on_device.plain_reserve = self.on_device.plain_reserve.max(*peak);
+    }
+
     /// Whether pinned memory could not hold every buffer.
     pub(super) fn host_is_tight(&self) -> bool {
         self.on_host.slabs.limit() < self.registered_bytes + self.registered_bytes / 16
@@ -197,6 +205,29 @@ impl Residence {
                     None => break,
                 }
             }
+        }
+    }
+
+    /// A twin is going to make way in any case. Using its room first leaves the free room to
+    /// packed copies.
+    fn retire_twin(&mut self) -> Result<()> {
+        let first = self.on_device.candidates().next().map(|tenant| (tenant.slot, tenant.copy));
+        match first.filter(|(slot, copy)| matches!(self.rank(*slot, *copy), Some(Rank::Twin(_)))) {
+            Some((slot, copy)) => self.evict(slot, copy),
+            None => Ok(()),
+        }
+    }
+
+    /// A packed copy that has to leave for a plain one could have stayed if more were packed.
+    fn pack_another_next_time(&mut self) {
+        let could_pack = |tenant: &Tenant| {
+            let entry = &self.entries[tenant.slot];
+            let is_alone = tenant.copy == Copy::Plain && !entry.can_spare(Copy::Plain);
+            is_alone && self.packing_pays(tenant.slot) != Some(false)
+        };
+        let latest_needed = self.on_device.candidates().take(HORIZON).find(could_pack);
+        if let Some(write) = latest_needed.and_then(|tenant| self.entries[tenant.slot].last_write) {
+            self.order.worsen_fate(write, Fate::Packed);
         }
     }
 
@@ -245,7 +276,7 @@ impl Residence {
     fn upcoming_absences(&mut self) -> Vec<Absence> {
         let (budget, mut absences) = (self.on_device.slabs.limit(), Vec::new());
         let min_lead = MIN_LEAD_BYTES.min(budget / 32);
-        let (mut plain_bytes, mut stored_bytes, mut unpacking_bytes) = (0, 0, self.held_bytes);
+        let mut bytes_before = 0;
         self.walks += 1;
         for (position, step) in (0..HORIZON).map_while(|ahead| self.order.upcoming(ahead)) {
             let entry = &mut self.entries[step.slot];
@@ -254,12 +285,9 @@ impl Residence {
                 continue;
             }
             let (size, reads) = (entry.size(), step.access != Access::Overwrite);
-            let is_due = plain_bytes <= min_lead.max(LEAD * size - 1);
-            let is_packed = reads && entry.packing.is_some() && entry.copy(Copy::Plain).is_none();
-            plain_bytes += size;
-            stored_bytes += if is_packed { entry.stored_bytes() } else { size };
-            unpacking_bytes = unpacking_bytes.max(if is_packed { size } else { 0 });
-            if (self.held_bytes + plain_bytes).max(stored_bytes + unpacking_bytes) > budget {
+            let is_due = bytes_before <= min_lead.max(LEAD * size - 1);
+            bytes_before += size;
+            if self.held_bytes + bytes_before > budget {
                 break;
             } else if reads && entry.is_away() {
                 absences.push(Absence { slot: step.slot, position, is_due });

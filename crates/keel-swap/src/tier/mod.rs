@@ -59,6 +59,9 @@ pub(crate) struct Tenant {
 
 pub(crate) struct Tier {
     pub slabs: Slabs,
+    /// Packed blocks stay out of this many bytes at the start, where their odd sizes would break
+    /// up the room of the plain ones.
+    pub plain_reserve: usize,
     free: FreeRanges,
     /// The work on ranges that were freed, by their start.
     lingering: BTreeMap<usize, Block>,
@@ -68,10 +71,18 @@ pub(crate) struct Tier {
     peak_in_use: usize,
 }
 
+impl Block {
+    pub(crate) fn first(&self, bytes: usize) -> Range<usize> {
+        assert!(bytes <= self.range.len());
+        self.range.start..self.range.start + bytes
+    }
+}
+
 impl Tier {
     pub(crate) fn new(slabs: Slabs) -> Self {
         Self {
             slabs,
+            plain_reserve: 0,
             free: FreeRanges::default(),
             lingering: BTreeMap::new(),
             tenants: BTreeMap::new(),
@@ -83,14 +94,25 @@ impl Tier {
 
     /// A free block, if there is one. It must stay until it is given a rank.
     pub(crate) fn take(&mut self, bytes: usize, slot: usize, copy: Copy) -> Option<Block> {
-        let free = self.free.best_fit(bytes).filter(|free| self.slabs.may_serve(free, bytes))?;
-        // Packed blocks keep to the far end, so that they break up less of the plain ones' room.
+        let floor = self.floor(copy);
+        let free = self.free.fits(bytes).find(|free| free.end - bytes >= floor);
+        let free = free.filter(|free| self.slabs.may_serve(free, bytes))?;
         let start = if copy == Copy::Packed { free.end - bytes } else { free.start };
         let range = start..start + bytes;
         self.tenants.insert(start, Tenant { slot, copy, rank: None, start, end: range.end });
         self.in_use += bytes;
         self.peak_in_use = self.peak_in_use.max(self.in_use);
         Some(Block { uses: self.claim(&range), range })
+    }
+
+    /// Whether a block of this size could ever be had.
+    pub(crate) fn could_hold(&self, bytes: usize, copy: Copy) -> bool {
+        match copy {
+            Copy::Packed => {
+                !self.slabs.are_exact() && self.plain_reserve + bytes <= self.slabs.limit()
+            }
+            _ => bytes <= self.slabs.limit(),
+        }
     }
 
     pub(crate) fn give_back(&mut self, block: Block) {
@@ -144,6 +166,11 @@ impl Tier {
             slab_start.map(|start| self.free.walls.remove(&start));
         }
         Ok(())
+    }
+
+    /// The lowest address for this kind of copy.
+    fn floor(&self, copy: Copy) -> usize {
+        if copy == Copy::Packed { self.slabs.start() + self.plain_reserve } else { 0 }
     }
 
     /// Takes a range out of the free ones, and returns the work that may still be using it.

@@ -72,6 +72,11 @@ impl Slabs {
         if self.are_exact() { free.len() == bytes } else { free.len() >= bytes }
     }
 
+    /// The lowest address.
+    pub(super) fn start(&self) -> usize {
+        self.by_start.first_key_value().map_or(0, |(start, _)| *start)
+    }
+
     /// Where the next pages would start.
     pub(super) fn frontier(&self) -> Option<usize> {
         let slab = self.by_start.get(&self.newest?).filter(|slab| slab.room() > 0)?;

@@ -2,7 +2,7 @@
 
 use std::ops::Range;
 
-use super::{Rank, Tenant, Tier};
+use super::{Copy, Rank, Tenant, Tier};
 
 /// The best of this many windows is taken.
 const TRIES: usize = 8;
@@ -22,11 +22,14 @@ impl Tier {
     pub(crate) fn victims(
         &self,
         bytes: usize,
+        copy: Copy,
         thorough: bool,
         may_go: impl Fn(&Tenant) -> bool,
     ) -> Option<Vec<Tenant>> {
         let mut best: Option<(Option<Rank>, Vec<Tenant>)> = None;
         let mut too_small: Vec<Range<usize>> = Vec::new();
+        let floor = self.floor(copy);
+        let may_go = |tenant: &Tenant| tenant.end > floor && may_go(tenant);
         for (tried, candidate) in self.candidates().enumerate() {
             let is_unbeatable = best.as_ref().is_some_and(|(rank, _)| *rank >= candidate.rank);
             let is_settled = best.is_some() || !thorough || self.slabs.are_exact();
@@ -37,7 +40,7 @@ impl Tier {
             {
                 continue;
             }
-            let Window { range, tenants } = self.window_around(candidate, bytes, &may_go);
+            let Window { range, tenants } = self.window_around(candidate, bytes, floor, may_go);
             let rank = tenants.iter().map(|tenant| tenant.rank).min().flatten();
             if !self.slabs.may_serve(&range, bytes) {
                 too_small.push(range);
@@ -52,21 +55,25 @@ impl Tier {
         &self,
         first: Tenant,
         bytes: usize,
+        floor: usize,
         may_go: impl Fn(&Tenant) -> bool,
     ) -> Window {
-        let mut window = Window { range: first.start..first.end, tenants: vec![first] };
+        let mut window = Window { range: first.start.max(floor)..first.end, tenants: vec![first] };
         let is_open =
             |(_, tenant): &Neighbour| tenant.is_none_or(|it| it.rank.is_some() && may_go(&it));
         let appeal = |(_, tenant): Neighbour| (tenant.is_none(), tenant.and_then(|it| it.rank));
         while window.range.len() < bytes {
-            let before = self.before(window.range.start).filter(is_open);
+            let before = self
+                .before(window.range.start)
+                .filter(|_| window.range.start > floor)
+                .filter(is_open);
             let after = self.after(window.range.end).filter(is_open);
             let (edge, neighbour) = match before.map(appeal) > after.map(appeal) {
                 true => (&mut window.range.start, before),
                 false => (&mut window.range.end, after),
             };
             let Some((far_edge, tenant)) = neighbour else { break };
-            *edge = far_edge;
+            *edge = far_edge.max(floor);
             window.tenants.extend(tenant);
         }
         window
