@@ -8,6 +8,8 @@ mod tape;
 
 use std::cell::{Cell, RefCell};
 use std::marker::PhantomData;
+use std::mem::ManuallyDrop;
+use std::thread::LocalKey;
 
 pub use call::{Call, Operand};
 pub use tape::{Scalar, Tape};
@@ -37,8 +39,15 @@ pub(crate) struct Nursery {
 
 thread_local! {
     static MODE: Cell<Mode> = const { Cell::new(Mode::Run) };
-    static TAPE: RefCell<Option<Tape>> = const { RefCell::new(None) };
-    static NURSERY: RefCell<Option<Nursery>> = const { RefCell::new(None) };
+    static TAPE: Slot<Tape> = const { ManuallyDrop::new(RefCell::new(None)) };
+    static NURSERY: Slot<Nursery> = const { ManuallyDrop::new(RefCell::new(None)) };
+}
+
+/// Never destroyed, so that destructors which run late can use it. Whoever fills it empties it.
+type Slot<T> = ManuallyDrop<RefCell<Option<T>>>;
+
+fn with_slot<T, R>(slot: &'static LocalKey<Slot<T>>, work: impl FnOnce(&mut Option<T>) -> R) -> R {
+    slot.with(|slot| work(&mut slot.borrow_mut()))
 }
 
 /// The calling thread's calls on one device are recorded, and not run, while this lives.
@@ -48,7 +57,7 @@ impl Recording {
     /// Starts recording.
     pub fn begin(device: &Device) -> Result<Self> {
         require!(mode() == Mode::Run, "this thread is already recording");
-        TAPE.set(Some(Tape::new(device)));
+        TAPE.with(|slot| slot.replace(Some(Tape::new(device))));
         Nursery::open(device, Vec::new());
         MODE.set(Mode::Record);
         Ok(Self(PhantomData))
@@ -57,7 +66,7 @@ impl Recording {
     /// Declares a scalar that can change between runs. In the calls recorded from now on, every
     /// scalar equal to `value` or to `-value` follows it. So choose a value that nothing else has.
     pub fn scalar(&mut self, value: f64) -> Result<Scalar> {
-        TAPE.with_borrow_mut(|tape| tape.as_mut().expect("a recording has a tape").declare(value))
+        with_slot(&TAPE, |tape| tape.as_mut().expect("a recording has a tape").declare(value))
     }
 
     /// Stops recording.
@@ -68,7 +77,7 @@ impl Recording {
 
     fn end() -> Option<Tape> {
         MODE.set(Mode::Run);
-        let mut tape = TAPE.take()?;
+        let mut tape = with_slot(&TAPE, Option::take)?;
         tape.temporaries = Nursery::close();
         Some(tape)
     }
@@ -91,7 +100,7 @@ impl Stream {
     pub fn record_call(&self, call: Result<Call>) -> Result<()> {
         let call = call?;
         check_without_running(|| call.replay(self))?;
-        TAPE.with_borrow_mut(|tape| {
+        with_slot(&TAPE, |tape| {
             tape.as_mut().expect("the thread is recording").push(self.device(), call)
         })
     }
@@ -132,11 +141,13 @@ pub(crate) fn check_without_running(work: impl FnOnce() -> Result<()>) -> Result
 
 impl Nursery {
     pub(crate) fn open(device: &Device, kept: Vec<Block>) {
-        NURSERY.set(Some(Self { device: device.clone(), born: Vec::new(), kept }));
+        NURSERY.with(|slot| {
+            slot.replace(Some(Self { device: device.clone(), born: Vec::new(), kept }))
+        });
     }
 
     pub(crate) fn close() -> Vec<Block> {
-        NURSERY.take().map_or(Vec::new(), |nursery| nursery.kept)
+        with_slot(&NURSERY, Option::take).map_or(Vec::new(), |nursery| nursery.kept)
     }
 
     /// Calls `visit` if this thread is recording or capturing on the device.
@@ -144,9 +155,7 @@ impl Nursery {
         if matches!(mode(), Mode::Run | Mode::Check) {
             return None;
         }
-        NURSERY.with_borrow_mut(|nursery| {
-            nursery.as_mut().filter(|it| it.device == *device).map(visit)
-        })
+        with_slot(&NURSERY, |nursery| nursery.as_mut().filter(|it| it.device == *device).map(visit))
     }
 
     /// A graph's work runs in order, so its scratch memory can serve again.
