@@ -72,8 +72,11 @@ pub(crate) unsafe fn create<T>(
 /// Drops a handle from [`create`]; null is allowed.
 pub(crate) unsafe fn free<T>(name: &str, handle: *mut T) {
     crate::status::guard(name, || {
-        // SAFETY: handles are boxes, and the caller gives this one up.
-        drop((!handle.is_null()).then(|| unsafe { Box::from_raw(handle) }));
+        if !handle.is_null() {
+            check(handle, "handle")?;
+            // SAFETY: handles are boxes, and the caller gives this one up.
+            drop(unsafe { Box::from_raw(handle) });
+        }
         Ok(())
     });
 }

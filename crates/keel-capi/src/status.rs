@@ -57,7 +57,8 @@ pub extern "C" fn keel_status_name(status: keel_status) -> *const c_char {
 /// Why this thread's latest failing call failed. Never null; valid until the next one fails.
 #[unsafe(no_mangle)]
 pub extern "C" fn keel_error_message() -> *const c_char {
-    MESSAGE.try_with(|message| message.borrow().as_ptr()).unwrap_or(c"".as_ptr())
+    let gone = c"a call of Keel failed while its thread was ending";
+    MESSAGE.try_with(|message| message.borrow().as_ptr()).unwrap_or(gone.as_ptr())
 }
 
 /// Runs the body of the exported function `name`, turning errors and panics into a status.

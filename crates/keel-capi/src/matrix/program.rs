@@ -2,7 +2,6 @@
 
 use std::cell::RefCell;
 use std::ffi::c_void;
-use std::mem::ManuallyDrop;
 
 use keel_core::{Error, Place, Result};
 use keel_matrix::{Program, Recording, Scalar};
@@ -17,12 +16,15 @@ use crate::status::{guard, keel_status};
 pub struct keel_program(Mutex<Program>);
 
 thread_local! {
-    /// Not dropped with its thread, when the state that it would reset may be gone.
-    static RECORDING: ManuallyDrop<RefCell<Option<Recording>>> = const { ManuallyDrop::new(RefCell::new(None)) };
+    /// A thread that ends while it records cancels the recording.
+    static RECORDING: RefCell<Option<Recording>> = const { RefCell::new(None) };
 }
 
 fn with_recording<T>(work: impl FnOnce(&mut Option<Recording>) -> Result<T>) -> Result<T> {
-    RECORDING.with(|recording| work(&mut recording.borrow_mut()))
+    let done = RECORDING.try_with(|recording| work(&mut recording.borrow_mut()));
+    done.unwrap_or_else(|_| {
+        Err(Error::InvalidArgument("a thread that is ending cannot record".into()))
+    })
 }
 
 fn not_recording() -> Error {
@@ -35,9 +37,7 @@ fn not_recording() -> Error {
 #[unsafe(no_mangle)]
 pub extern "C" fn keel_recording_begin(device: keel_device) -> keel_status {
     guard("keel_recording_begin", || {
-        let begun = Recording::begin(resolve(device)?)?;
-        RECORDING.with(|recording| recording.replace(Some(begun)));
-        Ok(())
+        with_recording(|it| Ok(it.replace(Recording::begin(resolve(device)?)?))).map(drop)
     })
 }
 
