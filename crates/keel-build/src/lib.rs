@@ -3,8 +3,11 @@
 //! | Variable | Meaning |
 //! |---|---|
 //! | `NVCC` | The compiler. Default: on `PATH`, in `CUDA_HOME`, in `/usr/local/cuda`, or the one that `cargo xtask` fetched |
-//! | `KEEL_CUDA_ARCHS` | Compute capabilities such as `80,90`, or `none` to build without kernels |
+//! | `KEEL_CUDA_ARCHS` | Compute capabilities such as `80,90`, or `none` to build without kernels. Default: those from Turing to Blackwell that nvcc knows |
+//!
+//! Without nvcc 12 or later the build is for the CPU alone, or fails if either variable is set.
 
+use std::collections::BTreeSet;
 use std::path::{Path, PathBuf};
 use std::process::Command;
 use std::{env, fs};
@@ -14,6 +17,9 @@ const DEFAULT_ARCHS: [u32; 6] = [75, 80, 86, 90, 100, 120];
 
 /// Where `cargo xtask` installs NVIDIA's compiler wheels, relative to the repository.
 pub const FETCHED_CUDA: &str = "target/tools/cuda";
+
+/// The release that it installs there.
+pub const FETCHED_RELEASE: (u32, u32) = (13, 0);
 
 /// Writes `$OUT_DIR/<name>.fatbin` for each `<name>.cu`; an empty one if there is no compiler.
 ///
@@ -30,7 +36,7 @@ pub fn compile_kernels(folder: &str) {
         println!("cargo::rerun-if-env-changed={variable}");
     }
     let compiler = Compiler::choose();
-    println!("cargo::rustc-env=KEEL_CUDA_MAJOR={}", compiler.as_ref().map_or(0, |c| c.major));
+    println!("cargo::rustc-env=KEEL_CUDA_MAJOR={}", compiler.as_ref().map_or(0, |c| c.release.0));
 
     let out_dir = PathBuf::from(env::var_os("OUT_DIR").expect("cargo sets OUT_DIR"));
     for entry in fs::read_dir(&sources).expect("the kernel folder is readable") {
@@ -62,7 +68,8 @@ fn repository() -> &'static Path {
 
 struct Compiler {
     nvcc: PathBuf,
-    major: u32,
+    /// Major and minor.
+    release: (u32, u32),
     archs: Vec<u32>,
 }
 
@@ -72,33 +79,35 @@ impl Compiler {
         if requested == "none" {
             return None;
         }
-        let Some(nvcc) = find_nvcc() else {
-            println!(
-                "cargo::warning=nvcc was not found, so this build runs on the CPU only; \
-                 `cargo xtask build` fetches it, and KEEL_CUDA_ARCHS=none silences this"
-            );
-            return None;
-        };
+        match Self::examine(find_nvcc(), &requested) {
+            Ok(compiler) => Some(compiler),
+            // Cargo hides the warnings of dependencies, so a build that asks for kernels must fail.
+            Err(problem) if !requested.is_empty() || env::var_os("NVCC").is_some() => {
+                panic!("{problem}")
+            }
+            Err(problem) => {
+                println!(
+                    "cargo::warning=this build runs on the CPU only, since {problem}; \
+                     KEEL_CUDA_ARCHS=none silences this"
+                );
+                None
+            }
+        }
+    }
+
+    fn examine(nvcc: Option<PathBuf>, requested: &str) -> Result<Self, String> {
+        const ADVICE: &str = "install NVIDIA's CUDA toolkit 12 or 13, and set NVCC to its nvcc";
+        let nvcc = nvcc.ok_or(format!("nvcc was not found; {ADVICE}"))?;
+        let name = nvcc.display();
         let ask = |flag: &str| {
             let output = Command::new(&nvcc).arg(flag).output();
-            let output = output.unwrap_or_else(|error| panic!("{}: {error}", nvcc.display()));
-            String::from_utf8_lossy(&output.stdout).into_owned()
+            let output = output.map_err(|error| format!("{name} does not start: {error}"))?;
+            Ok::<_, String>(String::from_utf8_lossy(&output.stdout).into_owned())
         };
-        let major = ask("--version")
-            .split_once("release ")
-            .and_then(|(_, version)| version.split('.').next()?.parse().ok())
-            .expect("nvcc --version names its release");
-        let mut archs: Vec<u32> = if requested.is_empty() {
-            let known = ask("--list-gpu-code");
-            let is_known = |arch: &u32| known.lines().any(|line| line == format!("sm_{arch}"));
-            DEFAULT_ARCHS.into_iter().filter(is_known).collect()
-        } else {
-            let parse = |arch: &str| arch.trim().parse().ok();
-            let archs: Option<_> = requested.split(',').map(parse).collect();
-            archs.unwrap_or_else(|| panic!("KEEL_CUDA_ARCHS={requested} is not a list like 80,90"))
-        };
-        archs.sort_unstable();
-        Some(Self { nvcc, major, archs })
+        let release = release_in(&ask("--version")?).filter(|(major, _)| *major >= 12);
+        let release = release.ok_or(format!("{name} is not nvcc 12 or later; {ADVICE}"))?;
+        let archs = choose_archs(requested, &ask("--list-gpu-code")?)?;
+        Ok(Self { nvcc, release, archs })
     }
 
     fn fatbin(&self, source: &Path) -> Vec<u8> {
@@ -106,12 +115,14 @@ impl Compiler {
         // SAFETY: build scripts call this from their only thread.
         unsafe { env::set_var("NVCC", &self.nvcc) };
         let mut build = cc::Build::new();
-        build.cuda(true).cudart("none").debug(false).opt_level(3).warnings_into_errors(true);
+        build.cuda(true).cudart("none").debug(false).opt_level(3);
+        // Another release may warn of something new, which must not stop a user's build.
+        build.warnings_into_errors(self.release == FETCHED_RELEASE);
         // No implicit fused multiply-adds: kernels spell them out, to match the CPU's bits.
         build.flags(
             ["-fatbin", "-std=c++17", "--fmad=false", "--threads=0", "--compress-mode=size"]
                 .into_iter()
-                .filter(|flag| self.major >= 13 || !flag.starts_with("--compress")),
+                .filter(|flag| self.release.0 >= 13 || !flag.starts_with("--compress")),
         );
         if !source.to_string_lossy().ends_with("_sm90a.cu") {
             build.flags(
@@ -127,5 +138,51 @@ impl Compiler {
             return Vec::new();
         }
         fs::read(&build.file(source).compile_intermediates()[0]).expect("nvcc wrote the fatbin")
+    }
+}
+
+fn release_in(version: &str) -> Option<(u32, u32)> {
+    let (major, minor) = version.split_once("release ")?.1.split(',').next()?.split_once('.')?;
+    Some((major.parse().ok()?, minor.parse().ok()?))
+}
+
+/// `listed` is what `nvcc --list-gpu-code` prints.
+fn choose_archs(requested: &str, listed: &str) -> Result<Vec<u32>, String> {
+    let known = listed.split_whitespace().filter_map(|code| code.strip_prefix("sm_")?.parse().ok());
+    let known: Vec<u32> = known.filter(|arch| *arch >= DEFAULT_ARCHS[0]).collect();
+    if requested.is_empty() {
+        return Ok(DEFAULT_ARCHS.into_iter().filter(|arch| known.contains(arch)).collect());
+    }
+    let parse = |arch: &str| arch.trim().parse().ok().filter(|arch| known.contains(arch));
+    let archs: Option<BTreeSet<u32>> = requested.split(',').map(parse).collect();
+    archs.map(Vec::from_iter).ok_or(format!(
+        "KEEL_CUDA_ARCHS={requested} is not a list like 80,90; with this nvcc Keel builds for {known:?}"
+    ))
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    const NVCC_12_0: &str = "sm_50 sm_60 sm_70 sm_72 sm_75 sm_80 sm_86 sm_87 sm_89 sm_90";
+
+    #[test]
+    fn only_architectures_that_nvcc_knows_are_chosen() {
+        assert_eq!(choose_archs("", NVCC_12_0), Ok(vec![75, 80, 86, 90]));
+        assert_eq!(choose_archs("90, 89,90", NVCC_12_0), Ok(vec![89, 90]));
+        for refused in ["100", "70", "sm_90", "80,"] {
+            let problem = choose_archs(refused, NVCC_12_0).unwrap_err();
+            assert!(problem.contains("[75, 80, 86, 87, 89, 90]"), "{problem}");
+        }
+    }
+
+    #[test]
+    fn an_unusable_compiler_is_explained() {
+        assert_eq!(release_in("Cuda compilation tools, release 12.0, V12.0.76"), Some((12, 0)));
+        let problem =
+            |nvcc: Option<&str>| Compiler::examine(nvcc.map(Into::into), "").err().unwrap();
+        assert!(problem(None).contains("not found; install"));
+        assert!(problem(Some("true")).contains("is not nvcc 12 or later; install"));
+        assert!(problem(Some("/absent/nvcc")).contains("/absent/nvcc does not start"));
     }
 }

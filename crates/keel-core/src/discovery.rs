@@ -3,11 +3,11 @@
 use std::ffi::CStr;
 
 use crate::Result;
-use crate::cuda::driver::{Driver, driver};
+use crate::cuda::driver::{Driver, built_with, driver, driver_advice};
 use crate::cuda::{cu, sys};
 
-pub(crate) const NO_KERNELS: &str =
-    "this build of Keel has no GPU kernels; rebuild it with nvcc (`cargo xtask build`)";
+pub(crate) const NO_KERNELS: &str = "this build of Keel has no GPU kernels; install nvcc 12 or 13 from NVIDIA's CUDA toolkit, and \
+     rebuild with its path in NVCC";
 
 /// What the driver says about a GPU.
 #[derive(Clone, Debug)]
@@ -66,7 +66,6 @@ fn describe(driver: &Driver, ordinal: usize) -> Result<GpuInfo> {
         attribute(CU_DEVICE_ATTRIBUTE_COMPUTE_CAPABILITY_MAJOR)?,
         attribute(CU_DEVICE_ATTRIBUTE_COMPUTE_CAPABILITY_MINOR)?,
     );
-    let built_with = env!("KEEL_CUDA_MAJOR").parse().expect("the build script sets a number");
     Ok(GpuInfo {
         ordinal,
         name: text(&name),
@@ -78,7 +77,7 @@ fn describe(driver: &Driver, ordinal: usize) -> Result<GpuInfo> {
         is_exclusive: attribute(CU_DEVICE_ATTRIBUTE_COMPUTE_MODE)?
             == sys::CUcomputemode::CU_COMPUTEMODE_EXCLUSIVE_PROCESS as u32,
         pci_address: text(&address).to_lowercase(),
-        obstacle: obstacle(built_with, driver.version, compute_capability),
+        obstacle: obstacle(built_with(), driver.version, compute_capability),
     })
 }
 
@@ -88,12 +87,11 @@ fn obstacle(built_with: i32, driver_version: i32, (major, minor): (u32, u32)) ->
     } else if (major, minor) < (7, 5) {
         Some(format!("its compute capability is {major}.{minor}; Keel needs 7.5 (Turing) or later"))
     } else if driver_version / 1000 < built_with {
-        let release = if built_with >= 13 { 580 } else { 525 };
         Some(format!(
-            "the driver runs CUDA {}.{}, but Keel was built with CUDA {built_with}; \
-             install NVIDIA driver {release} or later",
+            "the driver runs CUDA {}.{}, but Keel was built with CUDA {built_with}; {}",
             driver_version / 1000,
-            driver_version % 1000 / 10
+            driver_version % 1000 / 10,
+            driver_advice(built_with)
         ))
     } else {
         None
@@ -108,7 +106,7 @@ mod tests {
     fn obstacles_say_what_to_do() {
         assert_eq!(obstacle(13, 13000, (7, 5)), None);
         assert_eq!(obstacle(12, 13000, (9, 0)), None);
-        assert!(obstacle(0, 13000, (9, 0)).unwrap().contains("rebuild it with nvcc"));
+        assert!(obstacle(0, 13000, (9, 0)).unwrap().contains("install nvcc"));
         assert!(obstacle(13, 13000, (7, 0)).unwrap().contains("7.5"));
         let old_driver = obstacle(13, 12040, (9, 0)).unwrap();
         assert!(old_driver.contains("CUDA 12.4") && old_driver.contains("580"));

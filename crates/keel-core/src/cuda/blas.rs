@@ -114,8 +114,9 @@ impl Blas {
             }
         }
         Err(format!(
-            "matrix products need cuBLAS 12 or 13; put it on the library path or name its file \
-             in KEEL_CUBLAS ({})",
+            "matrix products need cuBLAS 12 or 13; install it from NVIDIA's CUDA toolkit or with \
+             `pip install nvidia-cublas`, and put it on the library path or name its file in \
+             KEEL_CUBLAS ({})",
             failures[0]
         ))
     }

@@ -46,8 +46,34 @@ pub(crate) fn check(call: &'static str, status: sys::CUresult) -> Result<()> {
         return Ok(());
     }
     let error = DriverError(status);
-    let description = error.error_string().unwrap_or(c"unknown error").to_string_lossy().into();
-    Err(Error::Cuda { call, code: status as u32, description })
+    let description = error.error_string().unwrap_or(c"unknown error").to_string_lossy();
+    let advice = match status {
+        sys::CUresult::CUDA_ERROR_STUB_LIBRARY => {
+            format!(
+                "; take CUDA's stubs folder off the library path, or {}",
+                driver_advice(built_with())
+            )
+        }
+        sys::CUresult::CUDA_ERROR_SYSTEM_DRIVER_MISMATCH => {
+            "; libcuda and the kernel's module differ, so reboot or reinstall NVIDIA's driver"
+                .into()
+        }
+        sys::CUresult::CUDA_ERROR_UNSUPPORTED_PTX_VERSION => {
+            "; install an NVIDIA driver as new as the nvcc that built Keel".into()
+        }
+        _ => String::new(),
+    };
+    Err(Error::Cuda { call, code: status as u32, description: format!("{description}{advice}") })
+}
+
+/// The major version of the nvcc that compiled the kernels, or 0 if there are none.
+pub(crate) fn built_with() -> i32 {
+    env!("KEEL_CUDA_MAJOR").parse().expect("the build script sets a number")
+}
+
+/// Names the first driver that runs a major version of CUDA.
+pub(crate) fn driver_advice(cuda: i32) -> String {
+    format!("install NVIDIA driver {} or later", if cuda == 12 { 525 } else { 580 })
 }
 
 /// Reads the status of a query, for which "not ready" is an answer.
@@ -68,7 +94,9 @@ fn load() -> Result<Driver, Absence> {
     };
     if !driver_present {
         return Err(match has_nvidia_gpu_on_bus() {
-            true => absent("the NVIDIA driver (libcuda.so.1) is not installed", true),
+            true => {
+                absent(&format!("libcuda.so.1 is missing; {}", driver_advice(built_with())), true)
+            }
             false => absent("this machine has no NVIDIA GPU or driver", false),
         });
     }
