@@ -1,30 +1,63 @@
-//! Has clang measure the structs of keel.h and atmi.h, for tests/header.rs to hold against Rust's.
+//! Writes the parts of the tests that follow from the headers and from the manual.
+
+#[cfg(feature = "staged")]
+#[allow(dead_code)]
+#[path = "src/interface.rs"]
+mod interface;
+
+#[cfg(feature = "staged")]
+#[path = "src/manual/pages.rs"]
+mod pages;
 
 fn main() {
     println!("cargo::rerun-if-changed=../include");
     #[cfg(feature = "staged")]
-    write_layout_assertions();
+    {
+        let interface = interface::Interface::read("../include".as_ref());
+        write("layouts.rs", interface.layout_assertions.concat());
+        write("interface.inc", describe_for_cpp(&interface));
+        write("pages.rs", pages_as_modules());
+    }
 }
 
-/// Keeps bindgen's assertions and drops its types, so that they apply to keel-capi's own.
 #[cfg(feature = "staged")]
-fn write_layout_assertions() {
-    let bindings = bindgen::builder()
-        .header("../include/keel.h")
-        .header("../include/compat/atmi/atmi.h")
-        .allowlist_type("(keel|atmi)_.*")
-        .formatter(bindgen::Formatter::None)
-        .generate()
-        .expect("clang reads the headers");
-    // bindgen renames a field that is a Rust keyword.
-    let source = bindings.to_string().replace("type_)", "r#type)");
-    let items = syn::parse_file(&source).expect("bindgen writes Rust").items;
-    let assertions: Vec<_> = items
-        .iter()
-        .filter(|item| matches!(item, syn::Item::Const(constant) if constant.ident == "_"))
-        .collect();
-    let count = assertions.len();
-    let code = quote::quote!(#(#assertions)* const STRUCTS_MEASURED: usize = #count;);
+fn write(name: &str, text: String) {
     let folder = std::path::PathBuf::from(std::env::var_os("OUT_DIR").expect("cargo sets OUT_DIR"));
-    std::fs::write(folder.join("layouts.rs"), code.to_string()).expect("OUT_DIR is writable");
+    std::fs::write(folder.join(name), text).expect("OUT_DIR is writable");
+}
+
+/// A module for each page of the manual, with the page as its documentation.
+#[cfg(feature = "staged")]
+fn pages_as_modules() -> String {
+    // Watching the folder finds new pages.
+    println!("cargo::rerun-if-changed=../docs");
+    let root = std::fs::canonicalize("..").expect("the repository exists");
+    let module = |page: std::path::PathBuf| {
+        let name = page.file_stem().expect("a page has a name").to_string_lossy();
+        let name = name.to_lowercase().replace(|c: char| !c.is_alphanumeric(), "_");
+        format!("#[doc = include_str!({page:?})] mod page_{name} {{}}\n")
+    };
+    pages::pages(&root).into_iter().map(module).collect()
+}
+
+/// The tables that programs/misuse/interface.hpp declares.
+#[cfg(feature = "staged")]
+fn describe_for_cpp(interface: &interface::Interface) -> String {
+    let member =
+        |interface::Member { name, kind }: &_, at| format!("{{{name:?}, {kind:?}, {at}}},");
+    let mut text = String::from("const std::map<std::string, std::string> aliases = {\n");
+    for (name, kind) in &interface.aliases {
+        text += &format!("{{{name:?}, {kind:?}}},\n");
+    }
+    text += "};\nconst std::map<std::string, Struct> structs = {\n";
+    for (name, interface::Struct { size, fields }) in &interface.structs {
+        let fields: String = fields.iter().map(|(field, offset)| member(field, *offset)).collect();
+        text += &format!("{{{name:?}, {{{size}, {{{fields}}}}}}},\n");
+    }
+    text += "};\nconst std::map<std::string, Function> functions = {\n";
+    for (name, interface::Function { parameters, result }) in &interface.functions {
+        let parameters: String = parameters.iter().map(|parameter| member(parameter, 0)).collect();
+        text += &format!("{{{name:?}, {{call<{name}>, {result:?}, {{{parameters}}}}}}},\n");
+    }
+    text + "};\n"
 }

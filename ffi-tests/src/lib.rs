@@ -1,19 +1,29 @@
 //! Builds C and C++ programs against the installation in `KEEL_PREFIX`, and runs them.
 
-use std::path::{Path, PathBuf};
+#[cfg(feature = "staged")]
+pub mod interface;
+pub mod manual;
+mod program;
+
+use std::ffi::OsStr;
+use std::path::PathBuf;
 use std::process::Command;
 
-use keel_core::testing::repository;
-use tempfile::TempDir;
-
-/// A program that was compiled with warnings as errors.
-pub struct Program {
-    folder: TempDir,
-}
+pub use program::Program;
 
 /// Where Keel is installed.
 pub fn prefix() -> PathBuf {
     std::env::var_os("KEEL_PREFIX").expect("`cargo xtask test` sets KEEL_PREFIX").into()
+}
+
+/// A command without cargo's library path, which would hide a missing rpath.
+pub fn user_command(program: impl AsRef<OsStr>) -> Command {
+    let outside_cargo = |path: &PathBuf| !path.join("libkeel.so").exists();
+    let paths = std::env::var_os("LD_LIBRARY_PATH").unwrap_or_default();
+    let paths = std::env::join_paths(std::env::split_paths(&paths).filter(outside_cargo));
+    let mut command = Command::new(program);
+    command.env("LD_LIBRARY_PATH", paths.expect("they were joined before"));
+    command
 }
 
 /// Runs a command and returns its standard output, or panics with all that it printed.
@@ -23,6 +33,20 @@ pub fn succeed(command: &mut Command) -> String {
         [&output.stdout, &output.stderr].map(|bytes| String::from_utf8_lossy(bytes));
     assert!(output.status.success(), "{command:?}: {}\n{stdout}\n{stderr}", output.status);
     stdout.into_owned()
+}
+
+/// Runs a build of examples/tsunami.c on the Maule earthquake, and checks what it prints.
+pub fn finds_easywaves_heights(example: &mut Command) {
+    let data = keel_core::testing::repository().join("data/wave");
+    let summary =
+        std::fs::read_to_string(data.join("cases/maule_single/easywave/eWave.poi.summary"));
+    let buoy = |table: &str| -> Vec<String> {
+        let line = table.lines().find(|line| line.contains("32412")).expect("the buoy is listed");
+        line.split_whitespace().map(String::from).collect()
+    };
+    let inputs = ["grids/chile.grd", "sources/maule2010_usgs.flt", "pois/chile_offshore.poi"];
+    let found = succeed(example.args(inputs.map(|path| data.join(path))));
+    assert_eq!(buoy(&found), buoy(&summary.expect("the reference is readable")));
 }
 
 /// The compiler and linker flags of an installed pkg-config package, read from its file so that
@@ -46,61 +70,15 @@ pub fn package_flags(package: &str) -> Vec<String> {
     own.chain(field("Requires:").into_iter().flat_map(package_flags)).collect()
 }
 
-impl Program {
-    /// Compiles a file of the repository as `standard`, such as `c99`, with a package's flags.
-    pub fn build(source: &str, standard: &str, package: &str) -> Self {
-        Self::build_with(source, standard, package, &[])
-    }
-
-    /// The same with further flags.
-    pub fn build_with(source: &str, standard: &str, package: &str, flags: &[&str]) -> Self {
-        let folder = tempfile::tempdir().expect("a temporary folder");
-        let compiler = if standard.contains("++") { "c++" } else { "cc" };
-        succeed(
-            Command::new(compiler)
-                .arg(format!("-std={standard}"))
-                .args(["-pedantic", "-Wall", "-Wextra", "-Werror", "-O1", "-pthread"])
-                .arg(repository().join(source))
-                .args(package_flags(package))
-                .args(flags)
-                .args(["-lm", "-o"])
-                .arg(folder.path().join("program")),
-        );
-        Self { folder }
-    }
-
-    /// The folder that the program runs in.
-    pub fn folder(&self) -> &Path {
-        self.folder.path()
-    }
-
-    /// A command that starts it on `cpu`, `hostile` or `cuda`.
-    pub fn on(&self, device: &str) -> Command {
-        let mut command = Command::new(self.folder().join("program"));
-        // cargo's library path would hide a missing rpath.
-        let outside_cargo = |path: &PathBuf| !path.join("libkeel.so").exists();
-        let paths = std::env::var_os("LD_LIBRARY_PATH").unwrap_or_default();
-        let paths = std::env::join_paths(std::env::split_paths(&paths).filter(outside_cargo));
-        command
-            .current_dir(self.folder())
-            .env("LD_LIBRARY_PATH", paths.expect("they were joined before"));
-        match device {
-            "hostile" => command.env("KEEL_DEVICE", "cpu").env("KEEL_HOSTILE_SEED", "1"),
-            _ => command.env("KEEL_DEVICE", device),
-        };
-        command
-    }
-}
-
-/// Turns each `fn name(devices: &[&str])` into the tests `name::cpu`, which runs it plainly and in
-/// the hostile mode, and `name::gpu`.
+/// Turns each `fn name(devices: &[&str])` into the tests `name::cpu`, which runs it on each kind of
+/// CPU that [`Program::on`] knows, and `name::gpu`.
 #[macro_export]
 macro_rules! program_tests {
     ($($name:ident),+ $(,)?) => {$(
         mod $name {
             #[test]
             fn cpu() {
-                super::$name(&["cpu", "hostile"]);
+                super::$name(&["cpu", "hostile", "unpooled"]);
             }
 
             #[test]
@@ -111,3 +89,7 @@ macro_rules! program_tests {
         }
     )+};
 }
+
+// rustdoc runs the Rust examples of every page.
+#[cfg(all(doctest, feature = "staged"))]
+include!(concat!(env!("OUT_DIR"), "/pages.rs"));

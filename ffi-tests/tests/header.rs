@@ -30,15 +30,15 @@ fn the_header_is_current() {
 #[cfg(feature = "staged")]
 #[test]
 fn clang_and_rust_agree_on_every_layout() {
+    const ASSERTIONS: &str = include_str!(concat!(env!("OUT_DIR"), "/layouts.rs"));
     #[allow(clippy::wildcard_imports)]
     mod layouts {
         use keel::atmi::*;
         use keel::*;
         include!(concat!(env!("OUT_DIR"), "/layouts.rs"));
-        pub const COUNT: usize = STRUCTS_MEASURED;
     }
     let headers = [header_path(), header_path().with_file_name("compat/atmi/atmi.h")];
     let header = headers.map(|path| std::fs::read_to_string(path).unwrap()).concat();
     let is_definition = |line: &&str| line.starts_with("typedef struct") && line.ends_with('{');
-    assert_eq!(layouts::COUNT, header.lines().filter(is_definition).count());
+    assert_eq!(ASSERTIONS.matches("Size of").count(), header.lines().filter(is_definition).count());
 }

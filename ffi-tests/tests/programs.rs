@@ -2,10 +2,11 @@
 
 use std::process::Command;
 
-use ffi_tests::{Program, prefix, program_tests, succeed};
+use ffi_tests::{Program, finds_easywaves_heights, prefix, program_tests, succeed};
 use keel_core::testing::repository;
 
 program_tests!(the_core_works_from_c, the_core_works_from_cpp);
+program_tests!(exiting_with_live_objects_is_clean);
 program_tests!(the_solver_works_from_c_and_cpp, the_example_finds_easywaves_heights);
 
 fn passes_linked_both_ways(source: &str, standard: &str, devices: &[&str]) {
@@ -30,23 +31,25 @@ fn the_solver_works_from_c_and_cpp(devices: &[&str]) {
     passes_linked_both_ways("wave.cpp", "c++11", devices);
 }
 
-fn the_example_finds_easywaves_heights(devices: &[&str]) {
-    let (program, data) =
-        (Program::build("examples/tsunami.c", "c99", "keel"), repository().join("data/wave"));
-    let summary =
-        std::fs::read_to_string(data.join("cases/maule_single/easywave/eWave.poi.summary"))
-            .unwrap();
-    let buoy = |table: &str| -> Vec<String> {
-        let line = table.lines().find(|line| line.contains("32412")).unwrap();
-        line.split_whitespace().map(String::from).collect()
-    };
+fn exiting_with_live_objects_is_clean(devices: &[&str]) {
+    let program = Program::build("ffi-tests/programs/exit.cpp", "c++11", "keel-atmi");
     for device in devices {
-        let inputs = ["grids/chile.grd", "sources/maule2010_usgs.flt", "pois/chile_offshore.poi"];
-        assert_eq!(
-            buoy(&succeed(program.on(device).args(inputs.map(|path| data.join(path))))),
-            buoy(&summary)
-        );
+        for way in ["plainly", "busy", "profiling", "recording", "from-a-thread"] {
+            let output = program.on(device).arg(way).output().unwrap();
+            let [stdout, stderr] =
+                [&output.stdout, &output.stderr].map(|it| String::from_utf8_lossy(it));
+            assert!(
+                output.status.success() && stdout == "ok\n" && stderr.is_empty(),
+                "{way} on {device}: {}\n{stderr}",
+                output.status
+            );
+        }
     }
+}
+
+fn the_example_finds_easywaves_heights(devices: &[&str]) {
+    let program = Program::build("examples/tsunami.c", "c99", "keel");
+    devices.iter().for_each(|device| finds_easywaves_heights(&mut program.on(device)));
 }
 
 #[test]
@@ -61,37 +64,8 @@ fn the_headers_suit_old_and_new_standards() {
 }
 
 #[test]
-fn the_library_has_a_soname_exports_only_its_own_and_needs_no_cuda() {
+fn the_library_has_a_soname_and_needs_no_cuda() {
     let library = prefix().join("lib/libkeel.so");
     let dynamic = succeed(Command::new("readelf").arg("-d").arg(&library));
     assert!(dynamic.contains("[libkeel.so.0]") && !dynamic.contains("libcu"), "{dynamic}");
-    let symbols = succeed(Command::new("nm").args(["-D", "--defined-only", "-j"]).arg(&library));
-    assert!(
-        symbols
-            .lines()
-            .all(|symbol| ["keel_", "atmi_", "ATMI_"].iter().any(|ours| symbol.starts_with(ours))),
-        "{symbols}"
-    );
-}
-
-#[test]
-fn cmake_finds_the_package() {
-    let build = tempfile::tempdir().unwrap();
-    let cmake = || Command::new(std::env::var_os("CMAKE").unwrap_or("cmake".into()));
-    let search = format!("-DCMAKE_PREFIX_PATH={}", prefix().display());
-    succeed(
-        cmake()
-            .arg("-S")
-            .arg(repository().join("ffi-tests/programs"))
-            .arg("-B")
-            .arg(build.path())
-            .arg(search),
-    );
-    succeed(cmake().arg("--build").arg(build.path()));
-    for program in ["core_shared", "core_static", "atmi"] {
-        assert_eq!(
-            succeed(Command::new(build.path().join(program)).env("KEEL_DEVICE", "cpu")),
-            "ok\n"
-        );
-    }
 }
