@@ -11,6 +11,8 @@
 set -euo pipefail
 KEEL_ROOT=$(cd "$(dirname "$0")" && pwd)
 export KEEL_ROOT KEEL_PREFIX=$KEEL_ROOT/prefix KEEL_DEVICE=${KEEL_DEVICE:-cuda}
+# AddressSanitizer only ever watches the CPU, which CI covers.
+export KEEL_SANITIZE=${KEEL_SANITIZE:-off}
 mode=${1:-test}
 shift || true
 

@@ -19,6 +19,7 @@ add_library(Keel::keel_static STATIC IMPORTED)
 set_target_properties(Keel::keel_static PROPERTIES
   IMPORTED_LOCATION "${_keel_prefix}/lib/libkeel.a"
   INTERFACE_INCLUDE_DIRECTORIES "${_keel_prefix}/include"
+  INTERFACE_LINK_OPTIONS "LINKER:--gc-sections"
   INTERFACE_LINK_LIBRARIES "pthread;dl;m")
 
 include("${CMAKE_CURRENT_LIST_DIR}/KeelCompat.cmake")

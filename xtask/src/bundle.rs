@@ -8,6 +8,9 @@ use crate::Workspace;
 use crate::check::ALL_TESTS;
 use crate::install::copy_tree;
 
+/// These programs of ffi-tests need sources or build tools, and say nothing about a GPU.
+const NEED_THE_CHECKOUT: [&str; 4] = ["abi", "header", "installation", "sanitizers"];
+
 impl Workspace {
     pub(crate) fn gpu_bundle(&self, packages: &[String]) -> Result<()> {
         let shell = &self.shell;
@@ -19,7 +22,8 @@ impl Workspace {
         cmd!(shell, "cargo build --release --package keel-bench").run()?;
         shell.copy_file(self.target.join("release/keel-bench"), &folder)?;
         shell.copy_file("packaging/run-gpu-bundle.sh", folder.join("run.sh"))?;
-        for sources in ["data", "examples", "ffi-tests/programs"] {
+        shell.copy_file("README.md", &folder)?;
+        for sources in ["data", "docs", "examples", "ffi-tests/programs"] {
             copy_tree(&shell.current_dir().join(sources), &folder.join(sources))?;
         }
 
@@ -34,8 +38,8 @@ impl Workspace {
             let manifest = message["manifest_path"].as_str().context("cargo names the manifest")?;
             let package = manifest.rsplit('/').nth(1).context("a manifest is in a folder")?;
             let name = message["target"]["name"].as_str().context("cargo names the target")?;
-            // The header's tests read Rust sources, and say nothing about a GPU.
-            let is_portable = package != "xtask" && (package, name) != ("ffi-tests", "header");
+            let is_portable = package != "xtask"
+                && !(package == "ffi-tests" && NEED_THE_CHECKOUT.contains(&name));
             let is_wanted = packages.is_empty() || packages.iter().any(|wanted| wanted == package);
             if message["profile"]["test"] == true && is_portable && is_wanted {
                 let copy = tests.join(format!("{package}-{name}"));

@@ -45,6 +45,16 @@ impl Workspace {
         Ok(())
     }
 
+    pub(crate) fn record_abi(&self) -> Result<()> {
+        self.provide_libclang()?;
+        self.stage("checked")?;
+        let test = cmd!(
+            self.shell,
+            "cargo test --profile checked --package ffi-tests --features staged --test abi baseline"
+        );
+        Ok(test.env("KEEL_UPDATE_ABI", "1").run()?)
+    }
+
     /// Tests that need something are marked as ignored, and their names say what they need.
     /// A second pass runs those that this machine can.
     pub(crate) fn test(&self) -> Result<()> {
@@ -52,6 +62,8 @@ impl Workspace {
         self.provide_libclang()?;
         self.provide_cmake()?;
         let keel = self.stage("checked")?.join("bin/keel");
+        shell.set_var("KEEL_ARCHIVE", self.dist("checked", &self.target.join("checked/dist"))?);
+        shell.set_var("KEEL_XTASK", std::env::current_exe()?);
         let gpu_demanded = shell.var("KEEL_DEVICE").is_ok_and(|device| device.starts_with("cuda"));
         let gpu_usable = cmd!(shell, "{keel} devices --require-gpu")
             .quiet()
@@ -67,6 +79,8 @@ impl Workspace {
                 "need KEEL_REFERENCE_DATA",
             ),
             ("mpirun", has_mpi(), "need Open MPI (mpicc and mpirun)"),
+            ("pkg_config", which::which("pkg-config").is_ok(), "need pkg-config"),
+            ("with_kernels", self.builds_kernels(), "need a build without --cpu-only"),
             ("huge", false, "need up to 100 GB of device memory (`run.sh huge` in the GPU bundle)"),
         ];
         let unmet: Vec<_> = needs.into_iter().filter(|(_, met, _)| !met).collect();

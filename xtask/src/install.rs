@@ -8,7 +8,7 @@ use xshell::cmd;
 
 use crate::Workspace;
 
-const VERSION: &str = env!("CARGO_PKG_VERSION");
+pub(crate) const VERSION: &str = env!("CARGO_PKG_VERSION");
 const MAJOR: &str = env!("CARGO_PKG_VERSION_MAJOR");
 
 impl Workspace {
@@ -27,8 +27,8 @@ impl Workspace {
         let (library, soname) = (format!("libkeel.so.{VERSION}"), format!("libkeel.so.{MAJOR}"));
         replace(&built.join("keel"), &bin.join("keel"))?;
         link("keel", &bin.join("easywave"))?;
-        replace(&built.join("libkeel.a"), &lib.join("libkeel.a"))?;
         replace(&built.join("libkeel.so"), &lib.join(&library))?;
+        self.seal_static_library(&built, &lib.join("libkeel.a"))?;
         link(&library, &lib.join(&soname))?;
         link(&soname, &lib.join("libkeel.so"))?;
         // ATMI's programs link with this name.
@@ -45,6 +45,29 @@ impl Workspace {
         }
         eprintln!("Installed Keel {VERSION} in {}", prefix.display());
         Ok(())
+    }
+
+    /// Links Rust's static library into one object that shows only what the shared one exports.
+    /// That drops unused code, and keeps Rust's runtime from clashing with another library's copy.
+    fn seal_static_library(&self, built: &Path, sealed: &Path) -> Result<()> {
+        let shell = &self.shell;
+        let scratch = shell.create_temp_dir()?;
+        let _inside = shell.push_dir(scratch.path());
+        let exported = cmd!(shell, "nm -D --defined-only -j {built}/libkeel.so").read()?;
+        shell.write_file("exported", &exported)?;
+        let roots = exported.lines().map(|symbol| format!("--undefined={symbol}"));
+        // The final link would merge a section group with another library's, local symbols or not.
+        let link = ["-r", "--gc-sections", "--force-group-allocation", "--strip-debug"];
+        for step in [
+            // Binutils hand objects with bitcode to any LLVM plugin that is installed, however old.
+            cmd!(shell, "objcopy --remove-section=.llvm* {built}/libkeel.a plain.a"),
+            cmd!(shell, "ld {link...} {roots...} plain.a -o keel.o"),
+            cmd!(shell, "objcopy --keep-global-symbols=exported keel.o"),
+            cmd!(shell, "ar rcsD libkeel.a keel.o"),
+        ] {
+            step.quiet().run()?;
+        }
+        replace(&scratch.path().join("libkeel.a"), sealed)
     }
 
     /// Installs inside target/, and tells later commands where through `KEEL_PREFIX`.

@@ -3,6 +3,8 @@
 mod bundle;
 mod check;
 mod demo;
+mod dist;
+mod from_git;
 mod install;
 mod tools;
 
@@ -31,6 +33,12 @@ enum Task {
     Build,
     /// Run every test that this machine can run
     Test,
+    /// Run a tsunami through `cargo install --git` and through a crate with a Git dependency
+    TestFromGit {
+        /// Build as users do, which takes minutes
+        #[arg(long)]
+        release: bool,
+    },
     /// Check formatting, and run clippy, ruff and mypy
     Lint,
     /// Run the benchmarks; `cargo xtask bench --help` lists the options
@@ -45,6 +53,8 @@ enum Task {
         #[arg(long, value_name = "DIR")]
         prefix: PathBuf,
     },
+    /// Pack an installation that works wherever it is unpacked into target/dist
+    Dist,
     /// Pack tests, benchmarks and a run script for a GPU machine that has no Rust
     GpuBundle {
         /// Pack only this package's tests; may be repeated
@@ -55,6 +65,8 @@ enum Task {
     Validate,
     /// Regenerate include/keel.h
     Header,
+    /// Record the present C ABI in ffi-tests/abi.txt, the baseline that the tests hold it to
+    Abi,
 }
 
 /// A shell at the repository's root.
@@ -82,6 +94,13 @@ fn main() -> Result<()> {
         Task::Demo => workspace.demo(),
         Task::Build => workspace.build("release"),
         Task::Test => workspace.test(),
+        Task::TestFromGit { release } => workspace.test_from_git(release),
+        Task::Dist => {
+            let archive = workspace.dist("release", &workspace.target.join("dist"))?;
+            println!("{}", archive.display());
+            Ok(())
+        }
+        Task::Abi => workspace.record_abi(),
         Task::Lint => workspace.lint(),
         Task::Install { prefix } => workspace.install("release", &std::path::absolute(prefix)?),
         Task::GpuBundle { package } => workspace.gpu_bundle(&package),

@@ -8,11 +8,15 @@ use xshell::cmd;
 use crate::Workspace;
 
 impl Workspace {
+    pub(crate) fn builds_kernels(&self) -> bool {
+        self.shell.var("KEEL_CUDA_ARCHS").ok().is_none_or(|archs| archs != "none")
+    }
+
     pub(crate) fn provide_nvcc(&self) -> Result<()> {
-        let wanted = self.shell.var("KEEL_CUDA_ARCHS").ok().is_none_or(|archs| archs != "none");
-        if wanted && keel_build::find_nvcc().is_none() {
-            let wheels = "cuda-toolkit[nvcc,cudart,cccl,crt,nvvm]==13.0.*";
-            self.fetch("nvcc", wheels, keel_build::FETCHED_CUDA)
+        if self.builds_kernels() && keel_build::find_nvcc().is_none() {
+            let (major, minor) = keel_build::FETCHED_RELEASE;
+            let wheels = format!("cuda-toolkit[nvcc,cudart,cccl,crt,nvvm]=={major}.{minor}.*");
+            self.fetch("nvcc", &wheels, keel_build::FETCHED_CUDA)
                 .context("nvcc could not be fetched; --cpu-only does without it")?;
             // Naming the compiler makes cargo rebuild what it built without one.
             self.shell.set_var("NVCC", keel_build::find_nvcc().context("the wheels hold no nvcc")?);
@@ -37,7 +41,9 @@ impl Workspace {
     pub(crate) fn provide_cmake(&self) -> Result<()> {
         if which::which("cmake").is_err() {
             let folder = self.fetch("CMake", "cmake", "target/tools/cmake")?;
-            self.shell.set_var("CMAKE", folder.join("cmake/data/bin/cmake"));
+            let path = self.shell.var_os("PATH").unwrap_or_default();
+            let path = std::env::split_paths(&path).chain([folder.join("cmake/data/bin")]);
+            self.shell.set_var("PATH", std::env::join_paths(path)?);
         }
         Ok(())
     }
