@@ -60,6 +60,21 @@ typedef struct keel_program keel_program;
 // A handle to a queue whose work runs in order.
 typedef struct keel_stream keel_stream;
 
+// Swaps one matrix out and in when told to, on a stream of its own. A copy starts after the work
+// queued on the current stream, and the call that ends it waits. A call that does not apply to
+// the state does nothing.
+typedef struct keel_swap_action keel_swap_action;
+
+// Contiguous rows that a manager may move while they have no lease.
+typedef struct keel_swap_buffer keel_swap_buffer;
+
+// Keeps a swap buffer at one address on the device.
+typedef struct keel_swap_lease keel_swap_lease;
+
+// Keeps any amount of swap buffers within a budget of device memory. It learns the order of
+// their uses, and moves them behind the caller's work. After an error every buffer is intact.
+typedef struct keel_swap_manager keel_swap_manager;
+
 // One copy of a group.
 typedef struct keel_task keel_task;
 
@@ -243,6 +258,95 @@ typedef struct keel_profile_entry {
   // How long it took in all, on its device.
   double seconds;
 } keel_profile_entry;
+
+// Stores a view of the caller's matrix. It returns a status, and must not call the action.
+typedef keel_status (*keel_swap_get_view)(void *context, struct keel_view *view);
+
+// Gives the caller's matrix a shape and any contents; 0 x 0 frees its memory. It returns a
+// status, and must not call the action.
+typedef keel_status (*keel_swap_reallocate)(void *context, size_t rows, size_t cols);
+
+// One of `KEEL_SWAP_STATE_*`.
+typedef int32_t keel_swap_state;
+
+// Where an action's matrix is, and what was saved of it.
+typedef struct keel_swap_action_info {
+  // The pinned copy, row after row, or null. It is complete once the swap-out has ended.
+  void *host;
+  // The matrix's rows at the latest swap-out.
+  size_t rows;
+  // Its columns then.
+  size_t cols;
+  // Where it is now.
+  keel_swap_state state;
+  // The type of its elements.
+  keel_type type;
+} keel_swap_action_info;
+
+// One of `KEEL_ACCESS_*`.
+typedef int32_t keel_access;
+
+// A manager's settings. Start from `keel_swap_options_init`.
+typedef struct keel_swap_options {
+  // Set by `keel_swap_options_init`.
+  size_t size;
+  // The most pinned bytes that it takes. `SIZE_MAX` is three quarters of the host's free memory.
+  size_t host_cap;
+  // Where what passes the cap goes. If this is null, passing it is an error.
+  const char *spill_folder;
+  // Non-zero allows `keel_swap_manager_write_timeline`.
+  uint64_t timeline;
+} keel_swap_options;
+
+// One acquisition, for `keel_swap_manager_hint`. It never grows.
+typedef struct keel_swap_use {
+  // What is acquired.
+  const struct keel_swap_buffer *buffer;
+  // How.
+  keel_access access;
+} keel_swap_use;
+
+// What a manager has done since it was created.
+typedef struct keel_swap_stats {
+  // Successful acquisitions.
+  uint64_t acquisitions;
+  // Those that came as predicted.
+  uint64_t predicted;
+  // Those that had to start a fetch themselves.
+  uint64_t misses;
+  // How often a caller's stream had to wait.
+  uint64_t stalls;
+  // How long it waited in all.
+  double stall_seconds;
+  // Moved from the device.
+  uint64_t bytes_to_host;
+  // What that would have been with the zero words.
+  uint64_t plain_bytes_to_host;
+  // The second over the first.
+  double compression;
+  // Moved to the device.
+  uint64_t bytes_to_device;
+  // Written to the spill file.
+  uint64_t bytes_to_file;
+  // Read from it.
+  uint64_t bytes_from_file;
+  // How long callers spent on the file.
+  double file_seconds;
+  // Device memory that the manager has now.
+  size_t device_bytes;
+  // The most that it ever had.
+  size_t peak_device_bytes;
+  // The largest working set: the most that was held at once.
+  size_t peak_held_bytes;
+  // Pinned memory that it has now.
+  size_t host_bytes;
+  // The most that it ever had.
+  size_t peak_host_bytes;
+  // The part of the spill file that is in use.
+  size_t file_bytes;
+  // The most that ever was.
+  size_t peak_file_bytes;
+} keel_swap_stats;
 
 // What a copy waits for. Start from `keel_task_options_init`.
 typedef struct keel_task_options {
@@ -786,6 +890,27 @@ typedef struct keel_wave_timings {
 // A bug in Keel.
 #define KEEL_ERROR_INTERNAL 8
 
+// The matrix is on its device.
+#define KEEL_SWAP_STATE_RESIDENT 1
+
+// It is on its way out, and may still be read.
+#define KEEL_SWAP_STATE_LEAVING 2
+
+// It is on the host, and 0 x 0.
+#define KEEL_SWAP_STATE_OUT 3
+
+// It is on its way in.
+#define KEEL_SWAP_STATE_ARRIVING 4
+
+// The use leaves the contents as they are, so they need not be written back.
+#define KEEL_ACCESS_READ 1
+
+// It reads and changes them.
+#define KEEL_ACCESS_UPDATE 2
+
+// It writes every element before reading any, so they need not be fetched.
+#define KEEL_ACCESS_OVERWRITE 3
+
 // The height of the sea in metres; 0 on land.
 #define KEEL_WAVE_FIELD_HEIGHT 0
 
@@ -829,6 +954,10 @@ void keel_bandwidth_free(struct keel_bandwidth *results);
 
 // How many GPUs the driver shows; 0 without a driver. Opening one says whether it is usable.
 keel_status keel_device_count_gpus(size_t *count);
+
+// The device whose memory an address is in, be it Keel's or the caller's. Host memory of any
+// kind is the CPU's.
+keel_status keel_device_locate(const void *address, keel_device *device);
 
 // Opens "auto", "cpu", "cuda" (the best GPU) or "cuda:N", or says why that cannot be had.
 keel_status keel_device_open(const char *name, keel_device *device);
@@ -1124,6 +1253,115 @@ keel_status keel_event_get_elapsed(const struct keel_event *start,
 
 // Frees an event. Waits already queued on it still hold.
 void keel_event_free(struct keel_event *event);
+
+// Creates an action for the matrix behind two callbacks, which receive `context`; that may be
+// null. The matrix's memory must stay valid for a copy in flight, as that of a freed
+// `keel_buffer` or `cudaMalloc` block does.
+keel_status keel_swap_action_create(keel_swap_get_view get_view,
+                                    keel_swap_reallocate reallocate,
+                                    void *context,
+                                    struct keel_swap_action **action);
+
+// Notes the matrix's shape and starts its download. A matrix that was refilled while it was out
+// is saved anew.
+keel_status keel_swap_action_begin_out(struct keel_swap_action *action);
+
+// Waits for the download, and frees the matrix's memory. If the matrix was resized meanwhile,
+// that is an error, and it stays as it is.
+keel_status keel_swap_action_end_out(struct keel_swap_action *action);
+
+// Gives the matrix its shape back and starts the upload, after ending a swap-out that has begun.
+// If the matrix was refilled while it was out, that is an error, and it stays as it is.
+keel_status keel_swap_action_begin_in(struct keel_swap_action *action);
+
+// Waits for the upload.
+keel_status keel_swap_action_end_in(struct keel_swap_action *action);
+
+// Waits for a copy in flight, and leaves the state as it is.
+keel_status keel_swap_action_synchronize(const struct keel_swap_action *action);
+
+// Frees the host copy, after waiting for a copy in flight. A matrix that is out stays so.
+keel_status keel_swap_action_release_host(struct keel_swap_action *action);
+
+// Its state and its host copy. Pass `sizeof *info` as `size`.
+keel_status keel_swap_action_get_info(const struct keel_swap_action *action,
+                                      struct keel_swap_action_info *info,
+                                      size_t size);
+
+// The `cudaStream_t` of its copies, which it owns; null if the matrix is on the CPU.
+keel_status keel_swap_action_get_cuda_stream(const struct keel_swap_action *action,
+                                             void **cuda_stream);
+
+// Waits for a copy in flight, and frees the action and its host copy. It calls no callback.
+void keel_swap_action_free(struct keel_swap_action *action);
+
+// Registers `rows` x `cols` zeros. They take no memory until they are used.
+keel_status keel_swap_buffer_create(const struct keel_swap_manager *manager,
+                                    keel_type type,
+                                    size_t rows,
+                                    size_t cols,
+                                    struct keel_swap_buffer **buffer);
+
+// Brings a buffer to the device, ready for work on the current stream. `view` is aligned to 256
+// bytes, and valid until the lease is freed. A buffer has any number of leases to read, or one
+// to write.
+keel_status keel_swap_buffer_acquire(const struct keel_swap_buffer *buffer,
+                                     keel_access access,
+                                     struct keel_view *view,
+                                     struct keel_swap_lease **lease);
+
+// Releases a buffer without waiting. Its memory is reused only after the work queued so far on
+// the stream that was current when it was acquired.
+void keel_swap_lease_free(struct keel_swap_lease *lease);
+
+// Gives the contents up, so that they are never moved. The buffer reads as zeros afterwards.
+keel_status keel_swap_buffer_discard(struct keel_swap_buffer *buffer);
+
+// Discards the contents and changes the shape. What was learned of its uses is kept.
+keel_status keel_swap_buffer_resize(struct keel_swap_buffer *buffer, size_t rows, size_t cols);
+
+// Starts bringing it to the device, if there is room beside what is about to be used.
+keel_status keel_swap_buffer_prefetch(const struct keel_swap_buffer *buffer);
+
+// Starts moving it off the device, which leaves its share of the budget to others.
+keel_status keel_swap_buffer_evict(const struct keel_swap_buffer *buffer);
+
+// Names it in errors and in the timeline.
+keel_status keel_swap_buffer_set_name(struct keel_swap_buffer *buffer, const char *name);
+
+// Frees a handle. The buffer goes with the last of its leases.
+void keel_swap_buffer_free(struct keel_swap_buffer *buffer);
+
+// Sets the defaults: no spill file and no timeline. Pass `sizeof *options` as `size`.
+keel_status keel_swap_options_init(struct keel_swap_options *options, size_t size);
+
+// Creates a manager that takes at most `budget` bytes of the device's memory, as it needs them.
+// `options` may be null.
+keel_status keel_swap_manager_create(keel_device device,
+                                     size_t budget,
+                                     const struct keel_swap_options *options,
+                                     struct keel_swap_manager **manager);
+
+// Says which acquisitions the next iteration makes, so that it need not be learned first.
+// A wrong hint costs only time.
+keel_status keel_swap_manager_hint(const struct keel_swap_manager *manager,
+                                   const struct keel_swap_use *uses,
+                                   size_t use_count);
+
+// Waits for the transfers that were started so far.
+keel_status keel_swap_manager_synchronize(const struct keel_swap_manager *manager);
+
+// Its numbers, after waiting for the work that they describe. Pass `sizeof *stats` as `size`.
+keel_status keel_swap_manager_get_stats(const struct keel_swap_manager *manager,
+                                        struct keel_swap_stats *stats,
+                                        size_t size);
+
+// Writes the latest million uses, transfers and stalls as a JSON trace that Perfetto opens.
+keel_status keel_swap_manager_write_timeline(const struct keel_swap_manager *manager,
+                                             const char *path);
+
+// Frees a handle. The manager and its memory go with the last of its buffers and leases.
+void keel_swap_manager_free(struct keel_swap_manager *manager);
 
 // Sets the defaults: untimed, and after nothing. Pass `sizeof *options` as `size`.
 keel_status keel_task_options_init(struct keel_task_options *options, size_t size);
