@@ -295,7 +295,7 @@ typedef struct keel_swap_options {
   // Where what passes the cap goes. If this is null, passing it is an error.
   const char *spill_folder;
   // Non-zero allows `keel_swap_manager_write_timeline`.
-  uint64_t timeline;
+  int64_t timeline;
 } keel_swap_options;
 
 // One acquisition, for `keel_swap_manager_hint`. It never grows.

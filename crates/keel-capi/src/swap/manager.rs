@@ -24,7 +24,7 @@ pub struct keel_swap_options {
     /// Where what passes the cap goes. If this is null, passing it is an error.
     pub spill_folder: *const c_char,
     /// Non-zero allows `keel_swap_manager_write_timeline`.
-    pub timeline: u64,
+    pub timeline: i64,
 }
 
 /// One acquisition, for `keel_swap_manager_hint`. It never grows.
