@@ -31,6 +31,11 @@ struct Everything {
     keel::Task task = group.copy(host.data(), pinned.view().data(), sizeof(float) * host.size());
     keel::Wave wave = keel::Wave::from_arrays(grid, std::vector<float>(64 * 64, -1000), grid, std::vector<float>(64 * 64, 1));
     keel::Bandwidth rates{brief()};
+    keel::SwapManager manager{8 << 20};
+    keel::SwapBuffer<float> held{manager, 256, 256}, evicted{manager, 256, 256};
+    keel::Lease<float> lease = held.update();
+    keel::Buffer<float> leaving{256, 256};
+    keel::SwapAction action{leaving};
 
     Everything() {
         task.wait();
@@ -44,6 +49,9 @@ struct Everything {
         keel::multiply(product.view(), matrix.view(), matrix.view());
         keel::copy_async(pinned.view(), product.view());
         wave.advance(50);
+        keel::fill(evicted.overwrite().view(), 1);
+        evicted.evict();
+        action.begin_out();
     }
 };
 

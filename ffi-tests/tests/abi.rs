@@ -121,7 +121,11 @@ fn edits_of_the_headers_are_told_apart() {
             &["symbol keel_profile_reset"],
         ),
         ("keel_profile_reset(void)", "keel_profile_reset(int all)", &["symbol keel_profile_reset"]),
-        ("size_t rows,", "size_t cols0,", &["symbol keel_buffer_create"]),
+        (
+            "copy(const struct keel_view *target, const struct keel_view *source)",
+            "copy(const struct keel_view *source, const struct keel_view *target)",
+            &["symbol keel_memory_copy"],
+        ),
         ("KEEL_ERROR_IO 5", "KEEL_ERROR_IO 9", &["constant KEEL_ERROR_IO"]),
         ("#define KEEL_DEVICE_CPU -1", "", &["constant KEEL_DEVICE_CPU"]),
         ("ATMI_FAILED = 9999", "ATMI_FAILED = 5", &["constant ATMI_FAILED"]),

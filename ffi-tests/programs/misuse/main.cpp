@@ -90,7 +90,7 @@ void list_faults(const std::string& path, const std::string& type, void* place, 
     const std::string to = pointee(type), plain = aliases.count(type) ? aliases.at(type) : type;
     if (structs.count(type)) {
         add_fields(type, place);
-    } else if (type[0] == '*') {
+    } else if (plain[0] == '*') {
         char* const pointer = *static_cast<char**>(place);
         if (!pointer) return;
         add("null", static_cast<void*>(nullptr));

@@ -123,6 +123,35 @@ inline void* tensor(Scene& scene) {
     return tensor;
 }
 
+inline keel_swap_manager* swap_manager(Scene& scene) {
+    keel_swap_options* options = defaults(scene, keel_swap_options_init);
+    options->timeline = 1;
+    keel_swap_manager* manager = create<keel_swap_manager>(keel_swap_manager_create, KEEL_DEVICE_DEFAULT, 8 << 20, options);
+    return static_cast<keel_swap_manager*>(scene.shared["manager"] = manager);
+}
+
+/// Its manager is the call's, if it has one.
+inline keel_swap_buffer* swap_buffer(Scene& scene) {
+    if (!scene.shared["manager"]) scene.finally([manager = swap_manager(scene)] { keel_swap_manager_free(manager); });
+    return create<keel_swap_buffer>(keel_swap_buffer_create, static_cast<keel_swap_manager*>(scene.shared["manager"]),
+                                    KEEL_TYPE_F32, 4, 4);
+}
+
+/// One that the scene frees.
+inline keel_swap_buffer* spare_swap_buffer(Scene& scene) {
+    keel_swap_buffer* buffer = swap_buffer(scene);
+    scene.finally([buffer] { keel_swap_buffer_free(buffer); });
+    return buffer;
+}
+
+inline keel_swap_lease* swap_lease(Scene& scene) {
+    keel_view view;
+    return create<keel_swap_lease>(keel_swap_buffer_acquire, spare_swap_buffer(scene), KEEL_ACCESS_READ, &view);
+}
+
+inline keel_status get_view(void* matrix, keel_view* view) { return *view = *static_cast<keel_view*>(matrix), KEEL_OK; }
+inline keel_status reallocate(void*, std::size_t, std::size_t) { return KEEL_OK; }
+
 inline atmi_task_handle_t atmi_task(Scene& scene) {
     ATMI_CPARM(parameters);
     parameters->synchronous = ATMI_TRUE;
@@ -161,6 +190,11 @@ inline const std::pair<const char*, void* (*)(Scene&)> valid[] = {
     {"keel_program_set_scalar scalar: *", IS(std::size_t(0))},
     {"keel_recording_add_scalar value: *", IS(0.5)},
     {"keel_stream_adopt cuda_stream: *", IS(nullptr)},
+    {"keel_swap_action_create get_view: *", IS(&get_view)},
+    {"keel_swap_action_create reallocate: *", IS(&reallocate)},
+    {"keel_swap_manager_create budget: *", IS(std::size_t(8 << 20))},
+    {"keel_swap_manager_write_timeline path: *", IS(text(scene, "timeline.json"))},
+    {"keel_swap_buffer_set_name name: *", IS(text(scene, "weights"))},
     {"keel_wave_read_field capacity: *", IS(std::size_t(1024))},
     {"keel_wave_* elevations: *", IS(field(scene, -1000))},
     {"keel_wave_* uplift: *", IS(field(scene, 1))},
@@ -177,6 +211,10 @@ inline const std::pair<const char*, void* (*)(Scene&)> valid[] = {
     {"*: keel_event handle", IS(event())},
     {"*: keel_program handle", IS(program(scene))},
     {"*: keel_stream handle", IS(create<keel_stream>(keel_stream_create, KEEL_DEVICE_DEFAULT))},
+    {"*: keel_swap_action handle", IS(create<keel_swap_action>(keel_swap_action_create, get_view, reallocate, scene.matrix()))},
+    {"*: keel_swap_buffer handle", IS(swap_buffer(scene))},
+    {"*: keel_swap_lease handle", IS(swap_lease(scene))},
+    {"*: keel_swap_manager handle", IS(swap_manager(scene))},
     {"*: keel_task handle", IS(timed_task(scene))},
     {"*: keel_task_group handle", IS(create<keel_task_group>(keel_task_group_create, KEEL_DEVICE_DEFAULT, 0))},
     {"*: keel_wave handle", IS(wave(scene))},
@@ -188,6 +226,7 @@ inline const std::pair<const char*, void* (*)(Scene&)> valid[] = {
     {"*: ?mut keel_random", IS(scene.keep(keel_random{7, 0}))},
     {"*: ?const keel_reader", IS(matrix_reader(scene))},
     {"*: ?const keel_writer", IS(scene.keep(keel_writer{nullptr, [](void*, const void*, size_t size) { return size; }}))},
+    {"*: ?const keel_swap_use", IS(scene.keep(keel_swap_use{spare_swap_buffer(scene), KEEL_ACCESS_READ}))},
     {"*: ?const keel_wave_grid", IS(scene.keep(grid))},
     {"*: ?const keel_wave_site", IS(scene.keep(sites[0]))},
     {"*: ?const keel_wave_window", IS(scene.keep(keel_wave_window{1, 1, 2, 2}))},
@@ -227,6 +266,8 @@ inline const char* const allowed[] = {
     "keel_status_name *",
     // Optional arguments.
     "keel_bandwidth_measure options.cases=null",
+    "keel_swap_action_create context=null",
+    "keel_swap_manager_create options=null",
     "keel_task_group_copy options=null",
     "keel_task_group_copy task=null",
     "keel_wave_create_* options=null",
@@ -240,6 +281,8 @@ inline const char* const allowed[] = {
     "keel_matrix_fill_random random.*",
     "keel_pool_set_cap bytes=*",
     "keel_program_set_scalar value=NaN",
+    "keel_swap_manager_create budget=*",
+    "keel_swap_manager_create options.host_cap=*",
     "keel_wave_read_field capacity=*",
     // Not used by this call: one row has no stride, and only files have a resolution.
     "keel_matrix_* indices.values.stride=*",
