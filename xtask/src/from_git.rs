@@ -1,5 +1,7 @@
 //! Uses Keel from a Git URL, as `cargo install` and a Rust crate do.
 
+use std::path::Path;
+
 use anyhow::{Context, Result, ensure};
 use xshell::cmd;
 
@@ -29,6 +31,12 @@ impl Workspace {
         // A checkout of the URL does not hold the fetched compiler.
         let _nvcc = keel_build::find_nvcc().map(|nvcc| shell.push_env("NVCC", nvcc));
         let outside = shell.create_temp_dir()?;
+        let target = self.target.join("from-git/target");
+        shell.remove_path(&target)?;
+        if !is_release {
+            self.copy_built_dependencies(&target.join("checked"))?;
+        }
+        let _target = shell.push_env("CARGO_TARGET_DIR", &target);
         let _inside = shell.push_dir(outside.path());
         shell.write_file("quick.toml", QUICK)?;
         let quick = ["--profile", "checked", "--config", "quick.toml"];
@@ -60,6 +68,27 @@ impl Workspace {
             buoy_in(&cmd!(shell, "cargo run {profile...} -- {grid} {source} {gauges}").read()?)?;
         ensure!(found == expected, "the dependent crate found {found}, not {expected}");
         println!("Both found easyWave's result: {found}");
+        Ok(shell.remove_path(target)?)
+    }
+
+    /// Copies all but Keel's own crates from the tests' build. Sharing its folder will not do:
+    /// `cargo install` would take the crates built here for those of the URL, and the reverse.
+    fn copy_built_dependencies(&self, to: &Path) -> Result<()> {
+        let shell = &self.shell;
+        for folder in ["build", "deps", ".fingerprint"] {
+            let mut entries =
+                shell.read_dir(self.target.join("checked").join(folder)).unwrap_or_default();
+            entries.retain(|entry| {
+                let is_keels =
+                    entry.file_name().is_some_and(|name| name.to_string_lossy().contains("keel"));
+                let is_test_program = entry.is_file() && entry.extension().is_none();
+                !is_keels && !is_test_program
+            });
+            for some in entries.chunks(1000) {
+                let folder = shell.create_dir(to.join(folder))?;
+                cmd!(shell, "cp -a --reflink=auto {some...} {folder}").quiet().run()?;
+            }
+        }
         Ok(())
     }
 
