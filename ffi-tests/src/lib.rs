@@ -9,7 +9,7 @@ use std::ffi::OsStr;
 use std::path::PathBuf;
 use std::process::Command;
 
-pub use program::Program;
+pub use program::{Program, build_with_nvcc};
 
 /// Where Keel is installed.
 pub fn prefix() -> PathBuf {

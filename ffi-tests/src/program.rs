@@ -7,7 +7,7 @@ use std::process::Command;
 use keel_core::testing::repository;
 use tempfile::TempDir;
 
-use crate::{package_flags, succeed, user_command};
+use crate::{package_flags, prefix, succeed, user_command};
 
 /// A program that is compiled with warnings as errors.
 ///
@@ -91,4 +91,21 @@ impl Program {
         }
         binary
     }
+}
+
+/// Compiles a file of the repository as CUDA into `folder`, and returns the program.
+pub fn build_with_nvcc(source: &str, package: &str, flags: &[&str], folder: &Path) -> PathBuf {
+    let nvcc = keel_build::find_nvcc().expect("this test needs nvcc");
+    let (program, lib) = (folder.join("program"), prefix().join("lib"));
+    let mut compiler = Command::new(&nvcc);
+    compiler.args(["-std=c++17", "-x=cu", "-Werror=all-warnings", "-Xcompiler=-Wall,-Wextra"]);
+    compiler.args(flags).arg(repository().join(source)).arg("-o").arg(&program);
+    let includes = package_flags(package)
+        .into_iter()
+        .filter(|flag| flag.starts_with("-I") || flag.starts_with("-i"));
+    compiler.args(includes.map(|flag| format!("-Xcompiler={flag}")));
+    // NVIDIA's wheels keep the runtime where nvcc does not look.
+    compiler.arg("-L").arg(nvcc.with_file_name("../lib")).arg("-L").arg(&lib).arg("-lkeel");
+    succeed(compiler.arg(format!("-Xlinker=-rpath={}", lib.display())));
+    program
 }

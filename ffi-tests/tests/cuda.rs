@@ -1,42 +1,25 @@
 //! Keel beside the caller's own CUDA code, and on machines whose CUDA is old or incomplete.
 
-use std::path::{Path, PathBuf};
+use std::path::Path;
 use std::process::Command;
 
-use ffi_tests::{Program, prefix, succeed, user_command};
+use ffi_tests::{Program, build_with_nvcc, succeed, user_command};
 use keel_core::testing::repository;
 
-fn build_mixed_program(folder: &Path, arch: &str) -> PathBuf {
-    let nvcc = keel_build::find_nvcc().expect("this test needs nvcc");
-    let (program, prefix) = (folder.join("mixed"), prefix());
-    let mut compiler = Command::new(&nvcc);
-    compiler.args([
-        "-std=c++17",
-        "-arch",
-        arch,
-        "-Werror=all-warnings",
-        "-Xcompiler=-Wall,-Wextra",
-    ]);
-    compiler.arg(repository().join("ffi-tests/programs/mixed.cu")).arg("-o").arg(&program);
-    compiler.arg("-I").arg(prefix.join("include")).arg("-L").arg(prefix.join("lib")).arg("-lkeel");
-    // NVIDIA's wheels keep the runtime where nvcc does not look.
-    compiler.arg("-L").arg(nvcc.with_file_name("../lib"));
-    succeed(compiler.arg(format!("-Xlinker=-rpath={}/lib", prefix.display())));
-    program
-}
+const MIXED: &str = "ffi-tests/programs/mixed.cu";
 
 #[test]
 #[ignore = "needs a build with kernels"]
 fn with_kernels_the_headers_suit_nvcc() {
     let folder = tempfile::tempdir().unwrap();
-    assert!(build_mixed_program(folder.path(), "sm_75").exists());
+    assert!(build_with_nvcc(MIXED, "keel", &["-arch=sm_75"], folder.path()).exists());
 }
 
 #[test]
 #[ignore = "needs a GPU"]
 fn the_callers_kernels_mix_with_keel_on_the_gpu() {
     let folder = tempfile::tempdir().unwrap();
-    let program = build_mixed_program(folder.path(), "native");
+    let program = build_with_nvcc(MIXED, "keel", &["-arch=native"], folder.path());
     for order in ["runtime-first", "keel-first"] {
         assert_eq!(succeed(user_command(&program).arg(order).env("KEEL_DEVICE", "cuda")), "ok\n");
     }

@@ -69,8 +69,9 @@ fn pkg_config_finds_the_moved_archive() {
 fn cmake_finds_the_moved_archive() {
     let home = Home::new();
     home.run("cmake -S source -B build -DCMAKE_PREFIX_PATH=$PWD/keel && cmake --build build");
-    let programs = "build/atmi && build/tnet $REPOSITORY/data && build/kaldi $REPOSITORY/data";
-    assert_eq!(home.run(programs), "ok\nok\nok\n");
+    let programs =
+        "build/atmi && build/cntk && build/tnet $REPOSITORY/data && build/kaldi $REPOSITORY/data";
+    assert_eq!(home.run(programs), "ok\n".repeat(4));
     home.check_examples_in("build");
 }
 

@@ -31,6 +31,7 @@ impl Workspace {
         let wave = root.join("data/wave");
         cmd!(shell, "{prefix}/bin/keel wave -grid {wave}/grids/chile.grd -source {wave}/sources/maule2010_usgs.flt -poi {wave}/pois/chile_offshore.poi -time 240 -propagation 0 -progress 0 --netcdf tsunami.nc --plot tsunami.png").run()?;
         run_example("train.cpp", &[])?;
+        run_example("swap.cpp", &[])?;
         cmd!(
             shell,
             "{prefix}/bin/keel bandwidth --sizes 1MiB..64MiB --repeats 3 --plot bandwidth.png"

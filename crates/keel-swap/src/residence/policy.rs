@@ -251,7 +251,7 @@ impl Residence {
             _ => self.registered_bytes.saturating_sub(device.bytes()),
         };
         let tier = self.tier(copy);
-        Ok(tier.grow(bytes, wish)?.then(|| tier.take(bytes, slot, copy)).flatten())
+        Ok(tier.grow(bytes, copy, wish)?.then(|| tier.take(bytes, slot, copy)).flatten())
     }
 
     /// When no neighbours can make enough room, gives memory back and takes it anew.

@@ -139,17 +139,17 @@ impl Tier {
     }
 
     /// Adds memory for a block of `bytes` if the limit allows, and `wish` bytes if it can.
-    pub(crate) fn grow(&mut self, bytes: usize, wish: usize) -> Result<bool> {
+    pub(crate) fn grow(&mut self, bytes: usize, copy: Copy, wish: usize) -> Result<bool> {
         // Slabs that changed sizes have left unused must not pile up.
         if self.slabs.are_pinned() && self.slabs.bytes() / 2 > self.peak_in_use.max(wish) {
             self.shrink()?;
         }
-        let tail = self.slabs.frontier().and_then(|end| self.free.ending_at(end));
-        let Some((slab_start, added)) =
-            self.slabs.grow(bytes, tail.map_or(0, |tail| tail.len()), wish)?
-        else {
-            return Ok(false);
-        };
+        // New pages join the free range before them.
+        let needed = self.slabs.frontier().map_or(bytes, |frontier| {
+            let start = self.free.ending_at(frontier).map_or(frontier, |tail| tail.start);
+            start.max(self.floor(copy)) + bytes - frontier
+        });
+        let Some((slab_start, added)) = self.slabs.grow(needed, wish)? else { return Ok(false) };
         self.free.walls.insert(slab_start);
         self.free.add(added);
         Ok(true)

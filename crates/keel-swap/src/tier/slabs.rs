@@ -83,15 +83,14 @@ impl Slabs {
         Some(slab.addresses().end - slab.room())
     }
 
-    /// Adds memory for a block of `bytes`, of which `tail` are free before the frontier. Returns
-    /// the start of the slab and the new addresses, or `None` if the limit is in the way.
+    /// Adds the bytes that are `needed`, and those of the `wish` if it can. Returns the start of
+    /// the slab and the new addresses, or `None` if the limit is in the way.
     pub(super) fn grow(
         &mut self,
-        bytes: usize,
-        tail: usize,
+        needed: usize,
         wish: usize,
     ) -> Result<Option<(usize, Range<usize>)>> {
-        let (needed, room) = (bytes - tail, self.limit - self.bytes);
+        let room = self.limit - self.bytes;
         if needed > room {
             return Ok(None);
         }
