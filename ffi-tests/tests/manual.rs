@@ -11,7 +11,7 @@ fn no_block_escapes_the_tests() {
     for Block { place, language, remark, .. } in blocks_by_page().iter().flatten() {
         let is_known = match (language.as_str(), remark.as_deref()) {
             ("c" | "cpp" | "rust" | "sh" | "text", None) | ("sh" | "python", Some("unrun")) => true,
-            ("c" | "cpp" | "text", Some(file)) => file.contains('.'),
+            ("c" | "cpp" | "text", Some(file)) => file.contains('.') || file.starts_with("keel-"),
             _ => false,
         };
         assert!(is_known, "{place}: label this block as docs/contributing.md says");
@@ -20,7 +20,7 @@ fn no_block_escapes_the_tests() {
 
 fn the_examples_run(devices: &[&str]) {
     let (sources, mut count) = (tempfile::tempdir().unwrap(), 0);
-    for Block { place, language, code, .. } in blocks_by_page().into_iter().flatten() {
+    for Block { place, language, code, remark } in blocks_by_page().into_iter().flatten() {
         let (standard, headers) = match language.as_str() {
             "c" => ("c99", "#include <stdio.h>\n#include <keel.h>"),
             "cpp" => ("c++11", "#include <cstdio>\n#include <keel.hpp>"),
@@ -32,7 +32,8 @@ fn the_examples_run(devices: &[&str]) {
             false => format!("{headers}\nint main(void) {{\n{code}return 0;\n}}\n"),
         };
         std::fs::write(&source, whole).unwrap();
-        let program = Program::build(source, standard, "keel");
+        let package = remark.filter(|remark| remark.starts_with("keel-"));
+        let program = Program::build(source, standard, package.as_deref().unwrap_or("keel"));
         std::os::unix::fs::symlink(repository().join("data"), program.folder().join("data"))
             .unwrap();
         println!("{place}");

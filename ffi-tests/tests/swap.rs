@@ -5,6 +5,7 @@ use ffi_tests::{Program, build_with_nvcc, prefix, program_tests, succeed, user_c
 program_tests!(
     swapping_works_from_c,
     cntks_actions_make_every_transition,
+    eight_threads_soak_everything_in_flat_memory,
     the_example_learns_the_same_weights_in_a_quarter_of_the_memory,
 );
 
@@ -20,6 +21,10 @@ fn swapping_works_from_c(devices: &[&str]) {
 
 fn cntks_actions_make_every_transition(devices: &[&str]) {
     passes(&Program::build(CNTK, "c++11", "keel-cntk"), devices);
+}
+
+fn eight_threads_soak_everything_in_flat_memory(devices: &[&str]) {
+    passes(&Program::build("ffi-tests/programs/soak.cpp", "c++11", "keel"), devices);
 }
 
 fn the_example_learns_the_same_weights_in_a_quarter_of_the_memory(devices: &[&str]) {

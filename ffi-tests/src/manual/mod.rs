@@ -13,7 +13,7 @@ pub struct Block {
     pub place: String,
     /// The first word after the fence.
     pub language: String,
-    /// The second word: `unrun`, or the name of a file that the page's commands use.
+    /// The second word: `unrun`, a package, or the name of a file that the page's commands use.
     pub remark: Option<String>,
     /// What is between the fences.
     pub code: String,
