@@ -8,7 +8,7 @@ use keel_core::{Error, Result};
 use crate::sea::Sea;
 use crate::table::{Column, Table};
 use crate::text::{self, Record};
-use crate::{EARTH_RADIUS, Geometry, Parameters, require_data, within};
+use crate::{EARTH_RADIUS, Geometry, Parameters, grid, require_data, within};
 
 /// What a CSV file may call the name, longitude, latitude and Green's-law flag.
 const COLUMNS: [Column; 4] = [
@@ -226,6 +226,7 @@ fn on_node(site: GaugeSite, i: usize, j: usize, distance: f64, sea: &Sea) -> Gau
 /// Searches ever larger rings of nodes, and takes the nearest node of the first ring that has one.
 fn snap(site: GaugeSite, sea: &Sea, parameters: &Parameters) -> Result<Gauge> {
     let geometry @ Geometry { nx, ny, .. } = sea.geometry;
+    grid::check_longitude(site.lon)?;
     let (lon, lat) = (geometry.wrap(site.lon), site.lat);
     let column = ((lon - geometry.west) / geometry.lon_step()).trunc();
     let row = ((lat - geometry.south) / geometry.lat_step()).trunc();

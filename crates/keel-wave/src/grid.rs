@@ -8,6 +8,10 @@ use crate::{EARTH_RADIUS, require_data};
 
 /// Node coordinates along an axis are 32-bit in the kernel; whole indices are 64-bit.
 const MAX_SIDE: usize = 1 << 30;
+/// In degrees: about a centimetre. Rounding would make nodes coincide that were much closer.
+const MIN_STEP: f64 = 1e-7;
+/// Longitudes are moved by whole turns to suit a grid, but one beyond this is a mistake.
+const MAX_LONGITUDE: f64 = 720.0;
 
 /// Where a grid's nodes are. The bounds are those of the outermost nodes, in degrees.
 #[derive(Clone, Copy, Debug, PartialEq)]
@@ -140,15 +144,26 @@ impl Geometry {
         );
         require_data!(west < east && south < north, "the extent {self} is reversed or empty");
         require_data!(
-            east - west <= 720.0 && south.abs().max(north.abs()) <= 360.0,
+            east - west <= 720.0
+                && west.abs().min(east.abs()) <= MAX_LONGITUDE
+                && south.abs().max(north.abs()) <= 360.0,
             "the extent {self} is not in degrees; is the grid projected?"
         );
         require_data!(
             south.abs().max(north.abs()) <= 90.0 + self.lat_step(),
             "the extent {self} goes beyond a pole; are longitude and latitude swapped, or is the grid projected?"
         );
+        require_data!(
+            self.lon_step().min(self.lat_step()) >= MIN_STEP,
+            "{nx} x {ny} nodes over {self} are closer than the limit of {MIN_STEP:e} degrees"
+        );
         Ok(())
     }
+}
+
+pub(crate) fn check_longitude(lon: f64) -> Result<()> {
+    require_data!(lon.abs() <= MAX_LONGITUDE, "the longitude is {lon}, which is not in degrees");
+    Ok(())
 }
 
 impl std::fmt::Display for Geometry {

@@ -4,7 +4,7 @@ use std::collections::BTreeMap;
 use std::io::BufRead;
 use std::path::Path;
 
-use keel_core::{Error, Result};
+use keel_core::{Error, Result, cpu};
 
 use super::{Axis, Raster, Run, extent, indices};
 use crate::text::{self, Words};
@@ -108,7 +108,7 @@ impl<R: BufRead> Raster for Esri<'_, R> {
     }
 
     fn read(&mut self, columns: &[Run], rows: Run) -> Result<Vec<f32>> {
-        let (mut values, mut row) = (Vec::new(), vec![0.0; self.axes[0].count]);
+        let (mut values, mut row) = (Vec::new(), cpu::try_vec(self.axes[0].count, "the grid")?);
         for j in rows.indices() {
             (self.next_row..j).try_for_each(|_| self.take_row(None))?;
             self.take_row(Some(&mut row))?;

@@ -2,14 +2,14 @@
 
 use std::path::Path;
 
-use geotiff_reader::GeoTiffFile;
+use geotiff_reader::{GeoTiffFile, GeoTiffOpenOptions};
 use keel_core::{Error, Result};
 
-use super::{Axis, Raster, Run, side_by_side};
+use super::{Axis, CACHE_BYTES, Raster, Run, side_by_side};
 use crate::{bad_data, require_data};
 
 /// Samples that are decoded at a time.
-const BAND: usize = 1 << 26;
+const BAND: usize = 1 << 24;
 const PROJECTED_MODEL: u16 = 1;
 /// Where GDAL keeps a band's scale and offset, as XML.
 const GDAL_METADATA: u16 = 42112;
@@ -26,7 +26,8 @@ pub(super) struct GeoTiff {
 
 impl GeoTiff {
     pub(super) fn open(path: &Path) -> Result<Self> {
-        let file = GeoTiffFile::open(path).map_err(bad_data)?;
+        let options = GeoTiffOpenOptions { block_cache_bytes: CACHE_BYTES, ..Default::default() };
+        let file = GeoTiffFile::open_with_options(path, options).map_err(bad_data)?;
         require_data!(
             file.crs().model_type != PROJECTED_MODEL,
             "the grid is projected{}; convert it with gdalwarp -t_srs EPSG:4326",

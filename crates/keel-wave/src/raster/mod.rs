@@ -16,6 +16,10 @@ pub use self::selection::{Region, Selection};
 use crate::text::{self, Words};
 use crate::{Geometry, Grid, surfer, within};
 
+/// Unpacked chunks or strips that a library may keep. One that does not fit is unpacked again for
+/// each band of rows, and some files are a single one.
+const CACHE_BYTES: usize = 256 << 20;
+
 /// Evenly spaced nodes, in the order of the file.
 #[derive(Clone, Copy)]
 struct Axis {
@@ -88,11 +92,11 @@ pub(crate) fn open(path: &Path, selection: &Selection) -> Result<Content> {
     let from = |offset: usize| Cursor::new(head[offset..].to_vec()).chain(reader);
     let words = |reader| Words::new(BufReader::with_capacity(1 << 16, reader), path);
     let part_of = |raster: &mut dyn Raster| {
-        Ok(Content::Grid { grid: selection.read(raster)?, is_surfer6: false })
+        Ok(Content::Grid { grid: selection.read(raster, size)?, is_surfer6: false })
     };
     let surfer6 = |mut grid: Grid| {
         if *selection != Selection::default() {
-            grid = selection.read(&mut grid)?;
+            grid = selection.read(&mut grid, size)?;
         }
         Ok(Content::Grid { grid, is_surfer6: true })
     };
@@ -182,6 +186,9 @@ fn side_by_side(
     rows: Run,
     read: impl Fn(Run) -> Result<Vec<f32>>,
 ) -> Result<Vec<f32>> {
+    if let [only] = columns {
+        return read(*only);
+    }
     let blocks: Vec<_> = columns.iter().map(|run| read(*run)).collect::<Result<_>>()?;
     let parts = (0..rows.count).flat_map(|row| {
         blocks.iter().zip(columns).map(move |(block, run)| &block[row * run.count..][..run.count])

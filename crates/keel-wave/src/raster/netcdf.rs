@@ -3,9 +3,9 @@
 use std::path::Path;
 
 use keel_core::{Error, Result};
-use netcdf_reader::{NcFile, NcSliceInfo, NcSliceInfoElem, NcVariable};
+use netcdf_reader::{NcFile, NcOpenOptions, NcSliceInfo, NcSliceInfoElem, NcVariable};
 
-use super::{Axis, Raster, Run, side_by_side};
+use super::{Axis, CACHE_BYTES, Raster, Run, side_by_side};
 use crate::{bad_data, require_data};
 
 /// Among several grids in a file, the first of these is taken.
@@ -51,7 +51,8 @@ fn attribute(variable: &NcVariable, name: &str) -> String {
 
 impl NetCdf {
     pub(super) fn open(path: &Path) -> Result<Self> {
-        let file = NcFile::open(path).map_err(bad_data)?;
+        let options = NcOpenOptions { chunk_cache_bytes: CACHE_BYTES, ..Default::default() };
+        let file = NcFile::open_with_options(path, options).map_err(bad_data)?;
         let (variable, axes, layout) =
             match file.variable("x_range").is_ok() && file.variable("dimension").is_ok() {
                 true => flat_grid(&file)?,
@@ -77,6 +78,13 @@ impl NetCdf {
         Ok(Self { file, variable, axes, layout, factor: if is_down { -metres } else { metres } })
     }
 
+    /// Runs along two of the dimensions, in the order of the file.
+    fn rectangle(&self, runs: [(usize, Run); 2]) -> Result<Vec<f32>> {
+        let mut selections = vec![NcSliceInfoElem::Index(0); self.variable.ndim()];
+        runs.into_iter().for_each(|(dimension, run)| selections[dimension] = selection(run));
+        self.slice(selections)
+    }
+
     fn slice(&self, selections: Vec<NcSliceInfoElem>) -> Result<Vec<f32>> {
         let values = self
             .file
@@ -84,7 +92,9 @@ impl NetCdf {
         let convert = |value: &f64| {
             if value.abs() < UNWRITTEN { (value * self.factor) as f32 } else { f32::NAN }
         };
-        Ok(values.map_err(bad_data)?.iter().map(convert).collect())
+        let values = values.map_err(bad_data)?;
+        let values = values.as_standard_layout();
+        Ok(values.as_slice().expect("the layout is standard").iter().map(convert).collect())
     }
 }
 
@@ -148,14 +158,16 @@ fn axis(file: &NcFile, variable: &NcVariable) -> Result<Axis> {
         variable.shape()[0] <= MAX_AXIS,
         "{name} has more than the limit of {MAX_AXIS} nodes"
     );
-    let mut values: Vec<f64> =
-        file.read_variable_unpacked_masked(name).map_err(bad_data)?.into_iter().collect();
+    let (mut values, _) =
+        file.read_variable_unpacked_masked(name).map_err(bad_data)?.into_raw_vec_and_offset();
     // Longitudes may jump at the 180th meridian.
+    let mut shift = 0.0;
     for index in 1..values.len() {
-        let jump = values[index] - values[index - 1];
+        let jump = values[index] + shift - values[index - 1];
         if (270.0..360.0).contains(&jump.abs()) {
-            values[index..].iter_mut().for_each(|value| *value -= 360.0 * jump.signum());
+            shift -= 360.0 * jump.signum();
         }
+        values[index] += shift;
     }
     let (first, count) = (values[0], values.len());
     let axis = Axis { first, step: (values[count - 1] - first) / (count - 1) as f64, count };
@@ -216,13 +228,22 @@ impl Raster for NetCdf {
                 };
                 Ok(rows.indices().map(row).collect::<Result<Vec<_>>>()?.concat())
             }
+            Layout::Dimensions([x, y]) if y < x => {
+                // The library would read each value of a stride with a system call of its own.
+                let span = Run { count: columns.span(), stride: 1, ..columns };
+                let values = self.rectangle([(x, span), (y, rows)])?;
+                let rows = values.chunks(span.count);
+                Ok(match columns.stride {
+                    1 => values,
+                    stride => rows.flat_map(|row| row.iter().step_by(stride)).copied().collect(),
+                })
+            }
             Layout::Dimensions([x, y]) => {
-                let mut selections = vec![NcSliceInfoElem::Index(0); self.variable.ndim()];
-                (selections[x], selections[y]) = (selection(columns), selection(rows));
-                let values = self.slice(selections)?;
-                let transposed =
-                    |k: usize| values[k % columns.count * rows.count + k / columns.count];
-                Ok(if y < x { values } else { (0..values.len()).map(transposed).collect() })
+                let values = self.rectangle([(x, columns), (y, rows)])?;
+                Ok((0..rows.count)
+                    .flat_map(|j| values[j..].iter().step_by(rows.count))
+                    .copied()
+                    .collect())
             }
         })
     }

@@ -8,11 +8,15 @@ use super::{Axis, Raster, Run, extent};
 use crate::{Geometry, Grid, require_data, text};
 
 /// Values that are read at a time.
-const BAND: usize = 1 << 23;
+const BAND: usize = 1 << 22;
 /// A node this share of a cell outside a region counts as inside.
 const ALLOWANCE: f64 = 0.01;
 /// 64 GiB of values, and the most that a GPU solver takes.
 const MAX_NODES: usize = 1 << 34;
+/// Compressed and sparse formats need no bytes for the nodes that they claim, so a file is believed
+/// up to this many nodes, and this many more for each byte: twice what deflate can reach.
+const NODES_OF_ANY_FILE: usize = 1 << 26;
+const NODES_PER_BYTE: usize = 2048;
 
 /// Bounds in degrees. It parses from `W/E/S/N`. An east below the west crosses the 180th meridian.
 #[derive(Clone, Copy, Debug, PartialEq)]
@@ -69,7 +73,8 @@ impl Selection {
         Ok(())
     }
 
-    pub(super) fn read(&self, raster: &mut dyn Raster) -> Result<Grid> {
+    /// `size` is the file's in bytes, if it has one.
+    pub(super) fn read(&self, raster: &mut dyn Raster, size: Option<usize>) -> Result<Grid> {
         let ([x, y], file) = (raster.axes(), extent(raster.axes()));
         file.check_extent(2)?;
         let turn = file.columns_in_a_turn();
@@ -88,6 +93,17 @@ impl Selection {
             "too few of the file's nodes ({file}) are in the region at this resolution"
         );
         let (nx, ny) = (columns.count, rows.count);
+        // Nodes that a resolution passes over may have to be unpacked too.
+        let spanned = (nx * columns.stride).min(file.nx) * (ny * rows.stride).min(file.ny);
+        if let Some(size) = size {
+            let limit = size.saturating_mul(NODES_PER_BYTE).saturating_add(NODES_OF_ANY_FILE);
+            require_data!(
+                spanned <= limit,
+                "the header promises {} x {} values, but the file has only {size} bytes; if it is sparse rather than truncated, choose a region of at most {limit} nodes",
+                file.nx,
+                file.ny
+            );
+        }
         require_data!(
             nx * ny <= MAX_NODES,
             "{nx} x {ny} nodes exceed the limit of 2^34; choose a region or a resolution"
@@ -106,7 +122,7 @@ impl Selection {
         let (columns, rows) = (columns.runs(x, turn), rows.runs(y, None)[0]);
         let mut values = cpu::try_vec::<f32>(nx * ny, "the grid")?;
         let mut done = 0;
-        for band in rows.pieces(BAND / nx) {
+        for band in rows.pieces(BAND / columns.iter().map(|run| run.span()).sum::<usize>()) {
             for row in raster.read(&columns, band)?.chunks(nx) {
                 let target =
                     &mut values[if y.step < 0.0 { ny - 1 - done } else { done } * nx..][..nx];

@@ -2,7 +2,7 @@
 
 use keel_core::{Error, Result};
 
-use crate::{EARTH_RADIUS, require_data};
+use crate::{EARTH_RADIUS, grid, require_data};
 
 /// Lengths below this many metres count as 0.
 pub(super) const TINY: f64 = 1e-6;
@@ -162,6 +162,7 @@ impl Fault {
         let mut numbers =
             [lon, depth, rake, rigidity].into_iter().chain(optional.into_iter().flatten());
         require_data!(numbers.all(f64::is_finite), "a value is not a finite number");
+        grid::check_longitude(lon)?;
         require_data!(
             lat.abs() < 90.0,
             "the latitude is {lat}; are longitude and latitude swapped?"
