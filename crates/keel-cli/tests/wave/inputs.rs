@@ -1,6 +1,6 @@
 //! Inputs that are bad, awkward, or saved by other programs.
 
-use keel_wave::{Geometry, Grid};
+use keel_wave::{Geometry, Grid, Model, Parameters};
 
 use crate::{Folder, HAWAII};
 
@@ -121,6 +121,38 @@ fn a_fault_without_a_strike_makes_a_round_hump() {
     assert!((values[(j + 12) * geometry.nx + i] - one_degree_north).abs() < 2e-5);
 }
 
+/// The fault's surroundings would take 4 billion cells of the small grid's size.
+#[test]
+fn a_great_fault_lifts_a_small_fine_grid_as_it_does_a_coarse_one() {
+    let folder = Folder::new();
+    for (name, degrees) in [("fine.grd", 1.0 / 30.0), ("coarse.grd", 4.0)] {
+        let geometry = Geometry {
+            nx: 121,
+            ny: 121,
+            west: -73.0,
+            east: -73.0 + degrees,
+            south: -36.0,
+            north: -36.0 + degrees,
+        };
+        Grid { geometry, values: vec![-4000.0; 121 * 121] }.write(folder.path(name)).unwrap();
+    }
+    for strike in ["-strike 16", ""] {
+        let fault = "-location -72.7 -35.8 35 -dip 14 -rake 104 -size 450 100 -slip 15";
+        folder.write("a.flt", format!("{fault} {strike}"));
+        let [fine, coarse] = ["fine.grd", "coarse.grd"].map(|grid| {
+            let model =
+                Model::load(folder.path(grid), folder.path("a.flt"), &Parameters::default())
+                    .unwrap();
+            let (window, mut lifts) = model.uplift();
+            assert_eq!((window.i, window.j), (0, 0));
+            let (rise, far) = (lifts.next().unwrap().1, if grid == "fine.grd" { 120 } else { 1 });
+            [rise[0].into(), rise[far * window.nx + far].into(), model.description().peak_uplift]
+        });
+        let agrees = |(fine, coarse): (&f64, f64)| (fine / coarse - 1.0).abs() < 2e-3;
+        assert!(fine.iter().zip(coarse).all(agrees), "{fine:?} {coarse:?}");
+    }
+}
+
 #[test]
 fn longitudes_wrap_to_the_grid() {
     let results = [0.0, 360.0].map(|turn| {
@@ -156,11 +188,16 @@ fn gauges_may_be_indices_and_bad_records_are_left_out() {
         folder.write("a.poi", gauges);
         (folder.succeed(&run), folder.text("eWave.poi.ssh"))
     };
-    let (printed, by_position) =
-        series_of("Hawaii gauges\nsouth -156 18\nbroken -156\nfar 10 10\ncomma -156,5 18\n");
-    for rejected in
-        ["Hawaii: line 1", "broken: line 3", "far: line 4: 10 E, 10 N is outside", "comma: line 5"]
-    {
+    let (printed, by_position) = series_of(
+        "Hawaii gauges\nsouth -156 18\nbroken -156\nfar 10 10\ncomma -156,5 18\npoint -15636 18",
+    );
+    for rejected in [
+        "Hawaii: line 1",
+        "broken: line 3",
+        "far: line 4: 10 E, 10 N is outside",
+        "comma: line 5",
+        "point: line 6: the longitude",
+    ] {
         assert!(printed.contains(&format!("Rejected gauge {rejected}")), "{printed}");
     }
     assert_eq!(series_of(&format!("south {}", 60 * 85 + 18)).1, by_position);

@@ -15,10 +15,17 @@ use crate::{Geometry, Grid, Window, require_data, surfer};
 const EDGE_ALLOWANCE: f64 = 1e-6;
 /// Nodes that a thread sums all faults for at a time.
 const CHUNK: usize = 128;
+/// The faults' whole surroundings are computed in the sea's cells if that takes no more nodes than
+/// this, or than four times those that the sea has there.
+const NODES_FOR_SURROUNDINGS: usize = 1 << 22;
+/// Otherwise they are surveyed on this many nodes a side.
+const SURVEY_SIDE: usize = 512;
 
 pub(super) struct Lattice {
     pub geometry: Geometry,
     uplift: Vec<f64>,
+    /// The largest size of the uplift in any surroundings that the nodes leave out.
+    peak_beyond: f64,
 }
 
 impl Lattice {
@@ -33,6 +40,29 @@ impl Lattice {
             *target = if *value < surfer::BLANK { (*value).into() } else { 0.0 };
         }
         Ok(lattice)
+    }
+
+    /// The uplift around some planes, or if it `is_round`, a hump in place of the only one's.
+    pub(super) fn of_faults(planes: &[Plane], is_round: bool, sea: &Sea) -> Result<Self> {
+        let around = surrounding(planes, sea.geometry);
+        let covered = nodes_covered(around, sea)?;
+        let is_vast = around.whole().len() > NODES_FOR_SURROUNDINGS.max(4 * covered.len());
+        let (geometry, mut survey) = match is_vast {
+            false => (around, None),
+            true => {
+                let coarse = Geometry { nx: SURVEY_SIDE, ny: SURVEY_SIDE, ..around };
+                (part_over(around, covered, sea)?, Some(Self::of_planes(planes, coarse)?))
+            }
+        };
+        let mut lattice = Self::of_planes(planes, geometry)?;
+        if is_round {
+            let energy = survey.as_ref().unwrap_or(&lattice).energy();
+            survey
+                .iter_mut()
+                .chain([&mut lattice])
+                .for_each(|part| part.make_round(&planes[0], energy));
+        }
+        Ok(Self { peak_beyond: survey.map_or(0.0, |survey| survey.peak()), ..lattice })
     }
 
     pub(super) fn of_planes(planes: &[Plane], geometry: Geometry) -> Result<Self> {
@@ -50,7 +80,7 @@ impl Lattice {
 
     /// Drops small values, and returns the largest in size.
     pub(super) fn cut_noise(&mut self, relative: f64, absolute: f64) -> f64 {
-        let peak = self.uplift.iter().fold(0.0, |peak, value| value.abs().max(peak));
+        let peak = self.peak();
         if let Some(cut) =
             [relative * peak, absolute].into_iter().filter(|cut| *cut > 0.0).reduce(f64::min)
         {
@@ -93,19 +123,29 @@ impl Lattice {
 
     fn zeroed(geometry: Geometry) -> Result<Self> {
         let purpose = format!("the uplift over {geometry}");
-        Ok(Self { geometry, uplift: cpu::try_vec(geometry.whole().len(), &purpose)? })
+        let uplift = cpu::try_vec(geometry.whole().len(), &purpose)?;
+        Ok(Self { geometry, uplift, peak_beyond: 0.0 })
     }
 
-    /// Replaces the uplift by a cosine hump around the reference point, scaled by its energy.
-    pub(super) fn make_round(&mut self, plane: &Plane) {
-        const EQUATORIAL_RADIUS: f64 = 6_378_137.0;
-        let geometry = self.geometry;
-        let (dx, dy) = geometry.spacing();
+    fn peak(&self) -> f64 {
+        self.uplift.iter().fold(self.peak_beyond, |peak, value| value.abs().max(peak))
+    }
+
+    /// The integral of the uplift's square.
+    fn energy(&self) -> f64 {
+        let (geometry, (dx, dy)) = (self.geometry, self.geometry.spacing());
         let rows = self.uplift.chunks(geometry.nx).enumerate();
         let squares = rows
             .map(|(j, row)| geometry.angle(j, 0.0).cos() * row.iter().map(|u| u * u).sum::<f64>());
+        squares.sum::<f64>() * dx * dy
+    }
+
+    /// Replaces the uplift by a cosine hump around the reference point, scaled by an energy.
+    fn make_round(&mut self, plane: &Plane, energy: f64) {
+        const EQUATORIAL_RADIUS: f64 = 6_378_137.0;
+        let geometry = self.geometry;
         let radius = plane.length / TAU.sqrt();
-        let amplitude = (squares.sum::<f64>() * dx * dy).sqrt() / (radius * FRAC_PI_2.sqrt());
+        let amplitude = energy.sqrt() / (radius * FRAC_PI_2.sqrt());
         let haversine = |degrees: f64| (degrees.to_radians() / 2.0).sin().powi(2);
         self.uplift.par_chunks_mut(geometry.nx).enumerate().for_each(|(j, row)| {
             let cosines = geometry.angle(j, 0.0).cos() * plane.lat.to_radians().cos();
@@ -124,7 +164,7 @@ impl Lattice {
 }
 
 /// Whole degrees around all the planes, in cells of the sea's size.
-pub(super) fn surrounding(planes: &[Plane], sea: Geometry) -> Geometry {
+fn surrounding(planes: &[Plane], sea: Geometry) -> Geometry {
     let axis = |coordinate: fn((f64, f64)) -> f64, step: f64| {
         let values = || planes.iter().flat_map(Plane::surroundings).map(coordinate);
         let first = values().fold(f64::INFINITY, f64::min).floor();
@@ -135,6 +175,24 @@ pub(super) fn surrounding(planes: &[Plane], sea: Geometry) -> Geometry {
     let (nx, west, east) = axis(|corner| corner.0, sea.lon_step());
     let (ny, south, north) = axis(|corner| corner.1, sea.lat_step());
     Geometry { nx, ny, west, east, south, north }
+}
+
+/// The nodes of a lattice that the sea's `covered` nodes are interpolated from.
+fn part_over(lattice: Geometry, covered: Window, sea: &Sea) -> Result<Geometry> {
+    require_data!(
+        lattice.east - lattice.west <= 3600.0,
+        "the source ({lattice}) is too near a pole for its size"
+    );
+    let (area, centre) = (sea.geometry.crop(covered), (lattice.west + lattice.east) / 2.0);
+    let lons =
+        if sea.is_periodic() { [centre - 180.0, centre + 180.0] } else { [area.west, area.east] };
+    let axis = |[low, high]: [f64; 2], origin: f64, step: f64, count: usize| {
+        let first = (((low - origin) / step) as usize).min(count - 2);
+        first..(((high - origin) / step).ceil() as usize).clamp(first + 1, count - 1) + 1
+    };
+    let columns = axis(lons, lattice.west, lattice.lon_step(), lattice.nx);
+    let rows = axis([area.south, area.north], lattice.south, lattice.lat_step(), lattice.ny);
+    Ok(lattice.crop(Window::new(columns, rows)))
 }
 
 /// The sea's nodes that lie in the lattice's closed rectangle. It is an error if there are none.

@@ -92,12 +92,7 @@ impl Source {
             Self::Uplift(uplift) => (&[][..], Vec::new(), Lattice::of_grid(uplift, sea.geometry)?),
             Self::Faults(faults) => {
                 let planes = planes_of(faults, sea, parameters.lower_faults)?;
-                let geometry = lattice::surrounding(&planes, sea.geometry);
-                lattice::nodes_covered(geometry, sea)?;
-                let mut lattice = Lattice::of_planes(&planes, geometry)?;
-                if faults[0].strike.is_none() {
-                    lattice.make_round(&planes[0]);
-                }
+                let lattice = Lattice::of_faults(&planes, faults[0].strike.is_none(), sea)?;
                 (&faults[..], planes, lattice)
             }
         };
