@@ -121,14 +121,9 @@ impl<'a> Dataset<'a> {
     }
 
     pub(crate) fn write(self, path: &Path) -> Result<()> {
-        write_whole(path, |file| file.write_all(&self.bytes()?))
-    }
-
-    fn bytes(&self) -> io::Result<Vec<u8>> {
-        self.builder
-            .to_vec(NcWriteOptions::offset64())
-            .map(|(_, bytes)| bytes)
-            .map_err(io::Error::other)
+        write_whole(path, |file| {
+            self.builder.write(file, format()).map(drop).map_err(io::Error::other)
+        })
     }
 
     fn add<T: NcWriteType>(
@@ -235,6 +230,10 @@ impl<'a> Dataset<'a> {
     }
 }
 
+fn format() -> NcWriteOptions {
+    NcWriteOptions::offset64()
+}
+
 fn at_sea(values: &[f32], depths: &[f32]) -> impl Iterator<Item = f32> {
     values
         .iter()
@@ -289,7 +288,7 @@ pub(super) fn write(
     dataset.add::<f64>("time", &[time], &[], &[("long_name", SINCE_START), ("units", "s")])?;
     dataset.add_map("height", "height of the sea", "m", Some(time), &[])?;
     write_whole(path, |file| {
-        let mut start = dataset.bytes()?;
+        let (_, mut start) = dataset.builder.to_vec(format()).map_err(io::Error::other)?;
         start[RECORD_COUNT].copy_from_slice(&(frames.count as u32).to_be_bytes());
         let mut file = BufWriter::new(file);
         file.write_all(&start)?;
