@@ -64,6 +64,7 @@ pub(super) fn run(
     console.bar.finish_and_clear();
     let Some(report) = report else { return Ok(0) };
 
+    console.warn(&report.warnings)?;
     console.warn(&report.failures.iter().map(ToString::to_string).collect::<Vec<_>>())?;
     if report.left > 0 {
         console.warn(&[format!(

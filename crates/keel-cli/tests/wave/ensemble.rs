@@ -53,6 +53,18 @@ fn a_bad_scenario_is_reported_and_runs_once_it_is_mended() {
 }
 
 #[test]
+fn a_sources_warning_is_given_also_on_resuming() {
+    let (folder, run) = (folder_with(2), format!("{RUN} -time 1 --step 500"));
+    folder.write("1.flt", folder.text("1.flt") + " 17");
+    for _ in 0..2 {
+        let printed = folder.succeed(&run);
+        for warning in ["warning: 1.flt: line 1: ignored `17`", "may be unstable"] {
+            assert_eq!(printed.matches(warning).count(), 1, "{printed}");
+        }
+    }
+}
+
+#[test]
 fn bad_lists_are_named() {
     let folder = folder_with(2);
     for (list, cause) in [
@@ -124,7 +136,9 @@ fn mpirun_gives_the_same_bytes_with_any_number_of_ranks() {
     };
     for ranks in 1..=3 {
         let folder = folder_with(7);
+        folder.write("1.flt", folder.text("1.flt") + " 17");
         let (succeeded, printed) = mpirun(&folder, ranks, &run);
+        assert!(printed.contains("1.flt: line 1: ignored `17`"), "{printed}");
         assert!(succeeded && printed.contains(&format!("with {ranks} rank(s)")), "{printed}");
         assert!(outcome(&alone) == outcome(&folder), "{ranks} ranks");
     }

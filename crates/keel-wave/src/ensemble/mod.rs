@@ -61,6 +61,8 @@ pub struct EnsembleReport {
     pub resumed: usize,
     /// The next run tries these again.
     pub failures: Vec<FailedScenario>,
+    /// Things in the finished scenarios' sources that the user should hear of.
+    pub warnings: Vec<String>,
     /// Scenarios that are left because the run was stopped. If there are any, there are no maps.
     pub left: usize,
     /// From reading the first source to adding the last result.
@@ -92,6 +94,7 @@ pub trait Team {
 }
 
 /// A team of one process.
+#[derive(Clone, Copy, Debug, Default)]
 pub struct Alone;
 
 impl Team for Alone {
@@ -188,6 +191,7 @@ impl Ensemble {
                 finished,
                 resumed,
                 failures: tally.failures.into_iter().map(failed).collect(),
+                warnings: tally.warnings.into_values().collect(),
                 left,
                 computing,
             })

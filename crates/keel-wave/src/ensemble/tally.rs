@@ -1,16 +1,20 @@
 //! The sums over finished scenarios. They are integers, so their order changes no bit.
 
 use std::collections::BTreeMap;
+use std::hash::Hasher;
 use std::io::{self, Read, Write};
 
 use bytemuck::{cast_slice, cast_slice_mut};
 use keel_core::{Result, cpu};
 use parking_lot::Mutex;
+use twox_hash::XxHash64;
 
 use crate::{bad_data, require_data, text};
 
 const MAGIC: &[u8; 8] = b"KEELENS\n";
-const VERSION: u64 = 1;
+const VERSION: u64 = 2;
+const FAILURE: char = 'F';
+const WARNING: char = 'W';
 /// What the weights of all scenarios add up to, give or take rounding.
 pub(super) const WHOLE_WEIGHT: f64 = (1u64 << 62) as f64;
 /// Heights are summed in units of 2^-40 m. Under 10 km and with the weights, that takes 116 bits.
@@ -32,6 +36,8 @@ pub(super) struct Tally {
     /// For each scenario, the hash of its source if it is in the sums, and else 0.
     pub sources: Vec<u64>,
     pub failures: BTreeMap<usize, String>,
+    /// What there is to say of finished scenarios' sources.
+    pub warnings: BTreeMap<usize, String>,
     pub sums: Sums,
 }
 
@@ -89,7 +95,8 @@ impl Tally {
             }))
         };
         let sums = Sums((0..shape.nodes).step_by(BAND).map(band).collect::<Result<_>>()?);
-        Ok(Self { shape, sources: vec![0; shape.scenarios], failures: BTreeMap::new(), sums })
+        let (failures, warnings) = Default::default();
+        Ok(Self { shape, sources: vec![0; shape.scenarios], failures, warnings, sums })
     }
 
     pub(super) fn finished(&self) -> impl Iterator<Item = usize> {
@@ -109,6 +116,7 @@ impl Tally {
             combine(&mut ours.exceeding, &theirs.exceeding, u64::saturating_add);
         }
         self.failures.extend(other.failures);
+        self.warnings.extend(other.warnings);
     }
 
     pub(super) fn maxima(&self) -> Vec<f32> {
@@ -134,24 +142,34 @@ impl Tally {
             .collect()
     }
 
+    /// A header, the sources, the bands, a line for each failure and warning, and a hash of all that.
     pub(super) fn write(&self, file: &mut impl Write) -> io::Result<()> {
+        let mut hasher = XxHash64::with_seed(0);
+        let mut put = |part: &[u8]| {
+            hasher.write(part);
+            file.write_all(part)
+        };
         let header = [u64::from_le_bytes(*MAGIC), VERSION, self.shape.settings];
-        file.write_all(cast_slice(&[&header, &self.sources[..]].concat()))?;
+        put(cast_slice(&[&header, &self.sources[..]].concat()))?;
         for band in &self.sums.0 {
             let Band { weighted_heights, maxima, exceeding } = &*band.lock();
             let parts = [cast_slice(weighted_heights), cast_slice(maxima), cast_slice(exceeding)];
-            parts.iter().try_for_each(|part| file.write_all(part))?;
+            parts.into_iter().try_for_each(&mut put)?;
         }
-        let failures = self
-            .failures
-            .iter()
-            .map(|(index, cause)| format!("{index} {}\n", cause.replace('\n', " ")));
-        file.write_all(failures.collect::<String>().as_bytes())
+        let lines = [(FAILURE, &self.failures), (WARNING, &self.warnings)].map(|(mark, notes)| {
+            notes
+                .iter()
+                .map(move |(index, note)| format!("{mark}{index} {}\n", note.replace('\n', " ")))
+        });
+        put(lines.into_iter().flatten().collect::<String>().as_bytes())?;
+        file.write_all(&hasher.finish().to_le_bytes())
     }
 
     pub(super) fn read(mut file: impl Read, shape: Shape) -> Result<Self> {
+        let mut hasher = XxHash64::with_seed(0);
         let mut fill = |part: &mut [u8]| {
             file.read_exact(part)
+                .map(|()| hasher.write(part))
                 .map_err(|error| bad_data(format_args!("the file is damaged: {error}")))
         };
         let mut header = [0u64; 3];
@@ -178,13 +196,19 @@ impl Tally {
             parts.into_iter().try_for_each(&mut fill)?;
         }
         let rest = text::read_up_to(file, 1 << 30).map_err(bad_data)?;
-        for line in String::from_utf8_lossy(&rest).lines() {
-            let failure =
-                line.split_once(' ').and_then(|(index, cause)| Some((index.parse().ok()?, cause)));
-            let (index, cause) = failure
-                .filter(|(index, _)| *index < shape.scenarios)
-                .ok_or(bad_data("the file is damaged"))?;
-            tally.failures.insert(index, cause.into());
+        let damaged = || bad_data("the file is damaged");
+        let (lines, hash) = rest.split_last_chunk().ok_or_else(damaged)?;
+        hasher.write(lines);
+        if hasher.finish() != u64::from_le_bytes(*hash) {
+            return Err(damaged());
+        }
+        for line in String::from_utf8_lossy(lines).split_terminator('\n') {
+            let notes =
+                if line.starts_with(WARNING) { &mut tally.warnings } else { &mut tally.failures };
+            let (index, note) =
+                line.get(1..).and_then(|line| line.split_once(' ')).ok_or_else(damaged)?;
+            let index = index.parse().ok().filter(|index| *index < shape.scenarios);
+            notes.insert(index.ok_or_else(damaged)?, note.into());
         }
         Ok(tally)
     }

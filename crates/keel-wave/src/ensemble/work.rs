@@ -42,8 +42,9 @@ struct Ledger<F> {
 }
 
 struct Journal<F> {
-    /// Scenarios not yet listed in the tally, each with the hash of its source or why it failed.
-    outcomes: Vec<(usize, Result<u64>)>,
+    /// Scenarios not yet listed in the tally, each with the hash of its source and its warnings,
+    /// or why it failed.
+    outcomes: Vec<(usize, Result<(u64, String)>)>,
     progress: EnsembleProgress,
     observe: F,
     /// `None` while a lane is saving.
@@ -127,15 +128,22 @@ impl Work<'_> {
         indices: &[usize],
         ledger: &Ledger<F>,
     ) -> Result<()> {
-        let note = |index: usize, outcome: Result<u64>| {
+        let note = |index: usize, outcome: Result<(u64, String)>| {
             ledger.journal.lock().outcomes.push((index, outcome))
         };
         let load = |&index: &usize| {
-            let loaded =
-                self.scenarios[index].source.load(basin).map_err(|error| note(index, Err(error)));
-            loaded.ok().map(|(source, model)| ((index, source), model))
+            match self.scenarios[index].source.load(basin) {
+                Ok((source, model)) => Some(Ok(((index, source), model))),
+                // That is not the scenario's fault, and must not leave it out of the maps.
+                Err(error @ Error::OutOfMemory { .. }) => Some(Err(error)),
+                Err(error) => {
+                    note(index, Err(error));
+                    None
+                }
+            }
         };
-        let (started, models): (Vec<_>, Vec<_>) = indices.iter().filter_map(load).unzip();
+        let (started, models): (Vec<_>, Vec<_>) =
+            indices.iter().filter_map(load).collect::<Result<_>>()?;
         let solvers = lane.start(models, basin.description().steps_until(self.ensemble.seconds))?;
         let thresholds: Vec<_> =
             self.ensemble.thresholds.iter().map(|height| *height as f32).collect();
@@ -151,7 +159,8 @@ impl Work<'_> {
             output::write_gauges(&Outputs { label, ..Outputs::default() }, &mut solver, &gauges)?;
             let tally = ledger.tally.read();
             tally.sums.add(max_heights, self.weights[index], &thresholds);
-            note(index, Ok(source));
+            let warnings = &solver.description().warnings[basin.description().warnings.len()..];
+            note(index, Ok((source, warnings.join("; "))));
         }
         Ok(())
     }
@@ -179,7 +188,10 @@ impl<F> Journal<F> {
     fn post(&mut self, tally: &mut Tally) {
         for (index, outcome) in self.outcomes.drain(..) {
             match outcome {
-                Ok(source) => tally.sources[index] = source,
+                Ok((source, warnings)) => {
+                    tally.sources[index] = source;
+                    tally.warnings.extend((!warnings.is_empty()).then_some((index, warnings)));
+                }
                 Err(error) => _ = tally.failures.insert(index, error.to_string()),
             }
         }
