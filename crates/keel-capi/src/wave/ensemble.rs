@@ -161,6 +161,7 @@ pub unsafe extern "C" fn keel_wave_run_ensemble(
                 let failures =
                     report.failures.iter().map(|failure| ffi::owned_text(failure.to_string()));
                 warnings_of(basin.description())
+                    .chain(report.warnings.iter().cloned().map(ffi::owned_text))
                     .chain(failures)
                     .for_each(|text| warn(given.warn_context, text.as_ptr()));
             }
