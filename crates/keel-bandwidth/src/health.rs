@@ -10,6 +10,8 @@ use keel_core::{Error, Result};
 use crate::report::{FORMAT, peak};
 use crate::{Case, Report, Row};
 
+const MAX_DEVICE_NAME: usize = 100;
+
 impl Report {
     /// Reads what [`Self::json`] wrote.
     pub fn read(path: impl AsRef<Path>) -> Result<Self> {
@@ -20,12 +22,26 @@ impl Report {
         let report: Self = serde_json::from_reader(file).map_err(|error| {
             invalid(format!("this is not the JSON of `keel bandwidth --json`: {error}"))
         })?;
-        match report.format {
-            FORMAT => Ok(report),
-            newer => {
-                Err(invalid(format!("it has format {newer}, but this Keel reads format {FORMAT}")))
-            }
+        report.flaw().map_or(Ok(()), |flaw| Err(invalid(flaw))).map(|()| report)
+    }
+
+    /// What keeps a report that was read from being shown, or from serving as a baseline.
+    fn flaw(&self) -> Option<String> {
+        if self.format != FORMAT {
+            return Some(format!(
+                "it has format {}, but this Keel reads format {FORMAT}",
+                self.format
+            ));
         }
+        self.rows.iter().find_map(|Row { case, peer, gbps, .. }| match (peer, gbps) {
+            (Some(peer), _) if peer.len() > MAX_DEVICE_NAME => {
+                Some(format!("a peer of {case} is no device"))
+            }
+            (_, Some(gbps)) if *gbps <= 0.0 => {
+                Some(format!("a rate of {case} is {gbps}, which is not positive"))
+            }
+            _ => None,
+        })
     }
 
     /// Each of `cases` must reach `gbps` at its best size. No cases means the pinned copies in

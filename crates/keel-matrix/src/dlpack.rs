@@ -183,7 +183,12 @@ impl Imported {
                 )));
             }
         };
-        let start = given.data.wrapping_byte_add(given.byte_offset as usize);
+        let offset = if given.data.is_null() { 0 } else { given.byte_offset as usize };
+        require!(
+            given.data.addr().checked_add(offset).is_some(),
+            "the tensor's byte offset of {offset} leaves the address space"
+        );
+        let start = given.data.wrapping_byte_add(offset);
         let [rows, cols, stride] = [rows, cols, stride].map(|n| n as usize);
         // SAFETY: the caller's promise; the view is only made for its checks.
         unsafe {

@@ -2,7 +2,7 @@
 
 use keel_core::Result;
 
-use super::{Encoding, Matrix, Object, Source, collect, compressed, invalid};
+use super::{Encoding, Matrix, Object, Source, collect, compressed, invalid, reserve};
 use crate::{Element, Kind};
 
 /// Kaldi puts an integer's size in bytes before it.
@@ -45,7 +45,7 @@ pub(super) fn read<T: Element>(input: &mut Source<'_>, object: Object) -> Result
     }
 }
 
-pub(super) fn write<T: Element>(bytes: &mut Vec<u8>, lines: &[&[T]], object: Object) {
+pub(super) fn write<T: Element>(bytes: &mut Vec<u8>, lines: &[&[T]], object: Object) -> Result<()> {
     let is_matrix = object == Object::Matrix;
     if T::KIND != Kind::I32 {
         bytes.extend([T::KIND.pick(*b"FD"), if is_matrix { b'M' } else { b'V' }, b' ']);
@@ -55,7 +55,9 @@ pub(super) fn write<T: Element>(bytes: &mut Vec<u8>, lines: &[&[T]], object: Obj
         bytes.push(INT32);
         bytes.extend((size as i32).to_le_bytes());
     }
+    reserve(bytes, lines.len().saturating_mul(cols * size_of::<T>()))?;
     lines.iter().for_each(|line| bytes.extend_from_slice(bytemuck::cast_slice(line)));
+    Ok(())
 }
 
 fn size(input: &mut Source<'_>, what: &str) -> Result<usize> {

@@ -2,7 +2,7 @@
 
 use keel_core::{Result, require};
 
-use super::{Encoding, Matrix, Source, collect, invalid};
+use super::{Encoding, Matrix, Source, collect, invalid, reserve};
 use crate::Element;
 
 /// The codes at which a column's least value, its quartiles and its greatest value lie.
@@ -30,6 +30,10 @@ pub(super) fn read<T: Element>(input: &mut Source<'_>, encoding: Encoding) -> Re
     let (Ok(rows), Ok(cols)) = (usize::try_from(rows), usize::try_from(cols)) else {
         return Err(invalid(format!("a compressed matrix's shape is {rows} x {cols}")));
     };
+    let Scale { least, range } = scale;
+    if !(least + range).is_finite() {
+        return Err(invalid(format!("a compressed matrix's scale runs from {least} over {range}")));
+    }
     let what = format!("the {rows} x {cols} compressed elements");
     let real = |value: f32| T::narrow(value.into());
     let values = match encoding {
@@ -72,6 +76,10 @@ pub(super) fn write<T: Element>(
         values().all(f32::is_finite) && scale.range.is_finite(),
         "a matrix with NaN, infinity or a range beyond float's cannot be compressed"
     );
+    reserve(
+        bytes,
+        20 + cols * (8 + lines.len() * if encoding == Encoding::TwoBytes { 2 } else { 1 }),
+    )?;
     bytes.extend(match encoding {
         Encoding::TwoBytes => &b"CM2 "[..],
         Encoding::OneByte => b"CM3 ",

@@ -19,7 +19,7 @@ use std::fs::File;
 use std::io::{self, BufRead, BufReader, Write};
 use std::path::Path;
 
-use keel_core::{Error, Place, Result, View, require};
+use keel_core::{Error, Place, Result, View, cpu, require};
 
 use crate::element::numbered;
 use crate::operand::Shape;
@@ -27,6 +27,8 @@ use crate::{Element, Kind};
 
 /// What opens a binary file. It is not part of the object.
 const BINARY_MARKER: &[u8] = b"\0B";
+/// What memory is for, when it runs out.
+const PURPOSE: &str = "a Kaldi object";
 
 numbered! {
     /// What is read or written.
@@ -103,12 +105,12 @@ pub fn write<T: Element>(
 }
 
 /// Reads a file that holds one object.
-pub fn load<T: Element>(path: &Path, object: Object) -> Result<Matrix<T>> {
+pub fn load<T: Element>(path: impl AsRef<Path>, object: Object) -> Result<Matrix<T>> {
+    let path = path.as_ref();
     let mut file = BufReader::new(File::open(path).map_err(Error::io(path))?);
     let matrix = read(&mut file, object).and_then(|matrix| {
-        let mut rest = Source(&mut file);
-        rest.skip_while(|byte| byte.is_ascii_whitespace())?;
-        rest.peek()?.map_or(Ok(matrix), |_| Err(invalid("there is more after the first object")))
+        let next = Source(&mut file).skip_while(|byte| byte.is_ascii_whitespace())?;
+        next.map_or(Ok(matrix), |_| Err(invalid("there is more after the first object")))
     });
     matrix.map_err(|error| match error {
         Error::InvalidData(text) => invalid(format!("{}: {text}", path.display())),
@@ -120,14 +122,14 @@ pub fn load<T: Element>(path: &Path, object: Object) -> Result<Matrix<T>> {
 /// Writes a view of host memory as a file of one object. If that fails, an existing
 /// file is left as it was.
 pub fn save<T: Element>(
-    path: &Path,
+    path: impl AsRef<Path>,
     view: View<'_, T>,
     object: Object,
     encoding: Encoding,
 ) -> Result<()> {
     let marker = if matches!(encoding, Encoding::Text(_)) { &[] } else { BINARY_MARKER };
     let bytes = encode(marker.to_vec(), view, object, encoding)?;
-    keel_core::write_whole(path, |file| file.write_all(&bytes))
+    keel_core::write_whole(path.as_ref(), |file| file.write_all(&bytes))
 }
 
 fn encode<T: Element>(
@@ -161,10 +163,10 @@ fn encode<T: Element>(
         })
         .collect();
     match encoding {
-        Encoding::Binary => binary::write(&mut bytes, &lines, object),
+        Encoding::Binary => binary::write(&mut bytes, &lines, object)?,
         Encoding::Text(digits) => {
             require!((1..=40).contains(&digits), "{digits} digits are not from 1 to 40");
-            text::write(&mut bytes, &lines, object, digits);
+            text::write(&mut bytes, &lines, object, digits)?;
         }
         _ => {
             require!(object == Object::Matrix, "only a matrix can be compressed");
@@ -187,15 +189,19 @@ fn invalid(text: impl Into<String>) -> Error {
 struct Source<'a>(&'a mut dyn BufRead);
 
 impl Source<'_> {
-    fn peek(&mut self) -> Result<Option<u8>> {
+    /// Looks at the next bytes, of which there are none only at the end.
+    fn look<R>(&mut self, look: impl FnOnce(&[u8]) -> R) -> Result<R> {
         loop {
             match self.0.fill_buf() {
+                Ok(bytes) => return Ok(look(bytes)),
                 Err(error) if error.kind() == io::ErrorKind::Interrupted => {}
-                other => {
-                    return Ok(other.map_err(Error::io(Path::new("the input")))?.first().copied());
-                }
+                Err(error) => return Err(Error::io(Path::new("the input"))(error)),
             }
         }
+    }
+
+    fn peek(&mut self) -> Result<Option<u8>> {
+        self.look(|bytes| bytes.first().copied())
     }
 
     /// The next byte, if it is wanted.
@@ -205,9 +211,30 @@ impl Source<'_> {
         Ok(byte)
     }
 
-    fn skip_while(&mut self, wanted: impl Fn(u8) -> bool) -> Result<()> {
-        while self.next_if(&wanted)?.is_some() {}
-        Ok(())
+    /// Returns the byte that comes next.
+    fn skip_while(&mut self, wanted: impl Fn(u8) -> bool) -> Result<Option<u8>> {
+        self.take_while(wanted, usize::MAX, |_| {})
+    }
+
+    /// Hands up to `most` wanted bytes to `keep`, and returns the byte that comes next.
+    fn take_while(
+        &mut self,
+        wanted: impl Fn(u8) -> bool,
+        mut most: usize,
+        mut keep: impl FnMut(&[u8]),
+    ) -> Result<Option<u8>> {
+        loop {
+            let (count, next) = self.look(|bytes| {
+                let count = bytes.iter().take(most).take_while(|byte| wanted(**byte)).count();
+                keep(&bytes[..count]);
+                (count, bytes.get(count).copied())
+            })?;
+            self.0.consume(count);
+            most -= count;
+            if next.is_some() || count == 0 {
+                return Ok(next);
+            }
+        }
     }
 
     fn array<const N: usize>(&mut self, what: &str) -> Result<[u8; N]> {
@@ -236,15 +263,14 @@ impl Source<'_> {
 
 fn reserve<T>(values: &mut Vec<T>, more: usize) -> Result<()> {
     values.try_reserve(more).map_err(|_| Error::OutOfMemory {
-        purpose: "a Kaldi object".into(),
+        purpose: PURPOSE.into(),
         requested: (values.len() + more).saturating_mul(size_of::<T>()),
         shortage: "the host has no more".into(),
     })
 }
 
-fn collect<T>(values: impl ExactSizeIterator<Item = T>) -> Result<Vec<T>> {
-    let mut all = Vec::new();
-    reserve(&mut all, values.len())?;
-    all.extend(values);
+fn collect<T: keel_core::Pod>(values: impl ExactSizeIterator<Item = T>) -> Result<Vec<T>> {
+    let mut all = cpu::try_vec(values.len(), PURPOSE)?;
+    all.iter_mut().zip(values).for_each(|(place, value)| *place = value);
     Ok(all)
 }

@@ -1,5 +1,8 @@
 //! The text forms: numbers between square brackets.
 
+use std::fmt::Write;
+use std::iter::repeat_n;
+
 use keel_core::Result;
 
 use super::{Matrix, Object, Source, invalid, reserve};
@@ -15,9 +18,9 @@ pub(super) fn read<T: Element>(input: &mut Source<'_>, object: Object) -> Result
     let ends_row = |byte| matches!(byte, b'\n' | b'\r' | b';') && T::KIND != Kind::I32;
     let mut word = Vec::new();
     loop {
-        input.skip_while(|byte| byte.is_ascii_whitespace() && !ends_row(byte))?;
+        let next = input.skip_while(|byte| byte.is_ascii_whitespace() && !ends_row(byte))?;
         let in_row = matrix.values.len() - matrix.rows * matrix.cols;
-        let Some(mark) = input.next_if(|byte| byte == b']' || ends_row(byte))? else {
+        let Some(mark) = next.filter(|byte| *byte == b']' || ends_row(*byte)) else {
             let place =
                 |text| invalid(format!("row {}, column {}: {text}", matrix.rows + 1, in_row + 1));
             let value = number(input, &mut word)?.map_err(place)?;
@@ -25,6 +28,7 @@ pub(super) fn read<T: Element>(input: &mut Source<'_>, object: Object) -> Result
             matrix.values.push(value);
             continue;
         };
+        input.next_if(|_| true)?;
         if object == Object::Vector && mark != b']' {
             return Err(invalid("a vector must be on one line; is this a matrix?"));
         } else if in_row > 0 && matrix.rows > 0 && in_row != matrix.cols {
@@ -48,18 +52,19 @@ pub(super) fn write<T: Element>(
     lines: &[&[T]],
     object: Object,
     digits: usize,
-) {
+) -> Result<()> {
+    let (digits, mut scratch) = (if T::KIND == Kind::I32 { 10 } else { digits }, String::new());
     bytes.extend(if T::KIND == Kind::I32 { &b"["[..] } else { b" [" });
     for line in lines {
         bytes.extend(if object == Object::Matrix { &b"\n  "[..] } else { b" " });
         for value in line.iter().map(|value| value.widen()) {
-            bytes.extend(
-                general_format(value, if T::KIND == Kind::I32 { 10 } else { digits }).bytes(),
-            );
+            reserve(bytes, digits + 16)?;
+            push_general(bytes, value, digits, &mut scratch);
             bytes.push(b' ');
         }
     }
     bytes.extend(if lines.is_empty() { &b" ]\n"[..] } else { b"]\n" });
+    Ok(())
 }
 
 fn open_bracket(input: &mut Source<'_>) -> Result<()> {
@@ -83,12 +88,7 @@ fn open_bracket(input: &mut Source<'_>) -> Result<()> {
 fn number<T: Element>(input: &mut Source<'_>, word: &mut Vec<u8>) -> Result<Result<T, String>> {
     word.clear();
     let belongs = |byte: u8| !byte.is_ascii_whitespace() && byte != b']' && byte != b';';
-    while word.len() < LONGEST_NUMBER
-        && let Some(byte) = input.next_if(belongs)?
-    {
-        word.push(byte);
-    }
-    if input.peek()?.is_none() {
+    if input.take_while(belongs, LONGEST_NUMBER, |bytes| word.extend_from_slice(bytes))?.is_none() {
         return Ok(Err("the input ends before the closing `]`".into()));
     }
     let text =
@@ -107,18 +107,49 @@ fn number<T: Element>(input: &mut Source<'_>, word: &mut Vec<u8>) -> Result<Resu
 }
 
 /// As C's `%.*g`, whatever the locale.
-fn general_format(value: f64, digits: usize) -> String {
-    let scientific = format!("{value:.*e}", digits - 1);
-    let Some((mantissa, exponent)) = scientific.split_once('e') else {
-        return scientific.to_lowercase();
+fn push_general(bytes: &mut Vec<u8>, value: f64, digits: usize, scratch: &mut String) {
+    scratch.clear();
+    _ = write!(scratch, "{value:.*e}", digits - 1);
+    let Some(at) = scratch.bytes().rposition(|byte| byte == b'e') else {
+        return bytes.extend(scratch.to_lowercase().bytes());
     };
-    let exponent: i32 = exponent.parse().expect("Rust wrote the exponent");
-    let trim = |text: &str| match text.contains('.') {
-        true => text.trim_end_matches('0').trim_end_matches('.').to_owned(),
-        false => text.to_owned(),
-    };
-    match (-4..digits as i32).contains(&exponent) {
-        true => trim(&format!("{value:.*}", (digits as i32 - 1 - exponent) as usize)),
-        false => format!("{}e{exponent:+03}", trim(mantissa)),
+    let exponent: i32 = scratch[at + 1..].parse().expect("Rust wrote the exponent");
+    let (sign, mantissa) = scratch[..at].split_at(value.is_sign_negative().into());
+    let (first, fraction) = (mantissa.as_bytes()[0], mantissa.get(2..).unwrap_or_default());
+    let is_fixed = (-4..digits as i32).contains(&exponent);
+    let (whole, fraction) = fraction.split_at(if is_fixed { exponent.max(0) as usize } else { 0 });
+    let fraction = fraction.trim_end_matches('0');
+    bytes.extend(sign.bytes());
+    if is_fixed && exponent < 0 {
+        let zeros = repeat_n(b'0', (-exponent - 1) as usize);
+        bytes.extend("0.".bytes().chain(zeros).chain([first]));
+    } else {
+        bytes.push(first);
+        bytes.extend(whole.bytes().chain((!fraction.is_empty()).then_some(b'.')));
+    }
+    bytes.extend(fraction.bytes());
+    if !is_fixed {
+        bytes.extend(format!("e{exponent:+03}").bytes());
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    #[test]
+    fn numbers_look_as_printf_has_them() {
+        let mut random = fastrand::Rng::with_seed(1);
+        let any = std::iter::repeat_with(|| (random.f64() - 0.5) * 10f64.powi(random.i32(-9..20)));
+        let edges = [0.0, -0.0, 1e-4, 9.99999999e-5, 100.0, 999999.95, 1e300, f64::NEG_INFINITY];
+        for value in edges.into_iter().chain(any.take(5000)) {
+            for digits in [1, 2, 7, 17, 40] {
+                let (mut ours, mut text) = (Vec::new(), [0u8; 64]);
+                super::push_general(&mut ours, value, digits as usize, &mut String::new());
+                // SAFETY: the format takes an int and a double, and the size is the buffer's.
+                let length = unsafe {
+                    libc::snprintf(text.as_mut_ptr().cast(), 64, c"%.*g".as_ptr(), digits, value)
+                };
+                assert_eq!(ours, text[..length as usize], "{value} with {digits} digits");
+            }
+        }
     }
 }
