@@ -1,6 +1,7 @@
 //! `keel bandwidth`.
 
 mod plot;
+mod sizes;
 
 use std::io::{self, Write};
 use std::path::{Path, PathBuf};
@@ -94,7 +95,7 @@ fn run(arguments: &Arguments) -> Result<Vec<String>> {
     let baseline = arguments.baseline.as_ref().map(Report::read).transpose()?;
     let mut options = Options::default();
     options.cases = arguments.cases.as_deref().map(Case::select).transpose()?.unwrap_or_default();
-    (options.sizes, options.repeats) = (parse_sizes(&arguments.sizes)?, arguments.repeats);
+    (options.sizes, options.repeats) = (sizes::parse(&arguments.sizes)?, arguments.repeats);
     let chosen = options.cases.clone();
 
     let choice = arguments.device.map_or_else(DeviceChoice::from_env, Ok)?;
@@ -146,28 +147,4 @@ fn run(arguments: &Arguments) -> Result<Vec<String>> {
         complaints.extend(Device::open(DeviceChoice::BestGpu).err().map(|error| error.to_string()));
     }
     Ok(complaints)
-}
-
-fn parse_sizes(list: &str) -> Result<Vec<usize>> {
-    let size = |text: &str| {
-        let text = text.trim();
-        let is_binary = text.ends_with(['K', 'M', 'G', 'T', 'k', 'm', 'g', 't']);
-        let config = if is_binary {
-            parse_size::Config::new().with_binary()
-        } else {
-            parse_size::Config::new()
-        };
-        let bytes = config.parse_size(text).ok().filter(|bytes| *bytes > 0);
-        bytes
-            .map(|bytes| bytes as usize)
-            .ok_or_else(|| Error::InvalidArgument(format!("`{text}` is not a size such as 64MiB")))
-    };
-    let mut sizes = Vec::new();
-    for item in list.split(',') {
-        let (first, last) = item.split_once("..").unwrap_or((item, item));
-        let range = keel_bandwidth::doubling(size(first)?, size(last)?);
-        require!(!range.is_empty(), "the range `{item}` runs backwards");
-        sizes.extend(range);
-    }
-    Ok(sizes)
 }

@@ -1,0 +1,187 @@
+//! The tsunami solver's files.
+
+use std::fs;
+use std::ops::ControlFlow;
+use std::sync::LazyLock;
+
+use keel_core::{Device, Result};
+use keel_wave::{
+    Alone, Basin, Ensemble, Field, Geometry, Grid, Model, Observation, Parameters, Region,
+    Scenario, ScenarioSource, Selection, Solver, Source,
+};
+
+use crate::{as_file, data, texts};
+
+pub(crate) const SEA: &str = "DSAA\n4 3\n-157 -154\n18 20\n-4000 5\n\
+    -4000 -3000 -3500 -4000\n-2000 -2500 -900 -3e3\n5 -100 -1.5 1.70141e38\n";
+const FAULT: &str = "-location -155.5 19 30 -strike 243 -dip 12 -rake 85 -mw 8.5 -rise_time 40";
+
+pub(crate) fn earthquake() -> Source {
+    Source::Faults(vec![FAULT.parse().unwrap()])
+}
+
+fn basin(parameters: &Parameters) -> Basin {
+    as_file(SEA.as_bytes(), |path| Basin::load(path, parameters)).unwrap()
+}
+
+/// A run may prove unstable, but must not end well with heights that are not numbers.
+pub(crate) fn take_steps(model: Model) -> Result<()> {
+    let whole = model.description().geometry.whole();
+    let mut solver = Solver::new(model, &Device::cpu())?;
+    solver.advance(3)?;
+    for field in [Field::Height, Field::MaxHeight, Field::ArrivalTime] {
+        assert!(solver.read(field, whole)?.iter().all(|value| value.is_finite()), "{field:?}");
+    }
+    assert!(solver.gauge_series()?.heights.iter().all(|height| height.is_finite()));
+    Ok(())
+}
+
+pub(crate) fn surfer_seeds() -> Vec<Vec<u8>> {
+    [texts(&[SEA]), data("fuzz/seeds", &[".grd"])].concat()
+}
+
+pub(crate) fn esri_seeds() -> Vec<Vec<u8>> {
+    texts(&[
+        "ncols 3\nnrows 2\nxllcorner -157\nyllcorner 18\ncellsize 1\nNODATA_value -9\n-1 -9 3\n4 5 6",
+        "NROWS 2\nNCOLS 4\nXLLCENTER 0\nYLLCENTER -45\nDX 90\nDY 90\n-1,-2,-3,-4\n-5,-6,-7,nan\n",
+    ])
+}
+
+pub(crate) fn netcdf_seeds() -> Vec<Vec<u8>> {
+    data("fuzz/seeds", &[".nc"])
+}
+
+pub(crate) fn geotiff_seeds() -> Vec<Vec<u8>> {
+    data("fuzz/seeds", &[".tif"])
+}
+
+pub(crate) fn grid(input: &[u8]) -> Result<()> {
+    let check = |Grid { geometry, values }: &Grid| {
+        let Geometry { nx, ny, west, east, south, north } = *geometry;
+        assert!(values.len() == nx * ny && west < east && south < north, "{geometry:?}");
+        assert!([west, east, south, north].iter().all(|bound| bound.abs() < 1e4), "{geometry:?}");
+    };
+    as_file(input, |path| {
+        let region = Region { west: 170.0, east: -60.0, south: -60.0, north: 60.0 };
+        let selection = Selection { region: Some(region), resolution: None };
+        Grid::read_part(path, &selection).iter().for_each(check);
+        let whole = Grid::read(path)?;
+        check(&whole);
+        let selection =
+            Selection { region: None, resolution: Some(2.0 * whole.geometry.lat_step()) };
+        Grid::read_part(path, &selection).iter().for_each(check);
+        if whole.values.len() < 100 {
+            let basin = Basin::new(whole, &Parameters::default());
+            _ = basin.and_then(|basin| take_steps(basin.model(&earthquake())?));
+        }
+        Ok(())
+    })
+}
+
+pub(crate) fn source_seeds() -> Vec<Vec<u8>> {
+    let small = texts(&[
+        FAULT,
+        "title\n-location -155 19 9 -refpos MT -strike 0 -dip 90 -rake 0 -size 90 40 -slip 5 ; a\n\
+         -location -156,19.5,2 -adjust_depth -strike 9 -dip 40 -rake 90 -mw 8 -rupture_time 20",
+        "-location -155 19 25 -mw 8.5 -dip 15 -rake 90 -rigidity 4e10",
+        "% SOURCE MODEL PARAMETERS\n% Nx = 2 Nz = 1 Nsg = 1 Dx = 50 km Dz = 20 km STRK = 5 DIP = 20\n\
+         % LAT LON Z SLIP RAKE TRUP RISE\n19 -155 5 2.5 90 0 10\n19.4 -155 5 -1 270 20 10\n",
+        "#Total number of fault_segments= 1\n\
+         #Fault_segment = 1 nx(Along-strike)= 1 Dx= 50.00km ny(downdip)= 1 Dy= 20.00km\n\
+         #Lon. Lat. Depth\n-155 19 5\n-155 19.4 5\n-154.8 19.4 12\n-154.8 19 12\n\
+         #Lat. Lon. depth slip rake strike dip t_rup t_ris t_fal\n19.2 -154.9 9 300 90 0 20 4 3 3\n",
+        "DSAA 2 2 -156 -155 18.5 19.5 0 1 0.5 1 -1 nan",
+    ]);
+    [small, data("wave/sources", &["hawaii.flt"])].concat()
+}
+
+pub(crate) fn source(input: &[u8]) -> Result<()> {
+    static BASINS: LazyLock<[Basin; 2]> = LazyLock::new(|| {
+        let mut all = Parameters::default();
+        (all.timed_rupture, all.horizontal_motion, all.kajiura_filter) = (true, true, true);
+        [basin(&Parameters::default()), basin(&all)]
+    });
+    let (source, _) = as_file(input, |path| Source::read(path))?;
+    let [plain, _] = BASINS.each_ref().map(|basin| {
+        let model = basin.model(&source)?;
+        assert!(model.uplift().1.flat_map(|(_, rise)| rise).all(|metres| metres.is_finite()));
+        Ok(())
+    });
+    plain
+}
+
+pub(crate) fn gauge_seeds() -> Vec<Vec<u8>> {
+    let small = texts(&[
+        "a -156 19 0 ; note\nb,-155.01,19.02\n",
+        "a 4\nb 7\n",
+        "Title\nName;Longitude (deg);lat;greens_law\n\"a; b\";-156,0;19;1\n",
+    ]);
+    [small, data("wave/pois", &["hawaii.poi"])].concat()
+}
+
+pub(crate) fn gauges(input: &[u8]) -> Result<()> {
+    let mut basin = basin(&Parameters::default());
+    as_file(input, |path| basin.load_gauges(path))?;
+    let description = basin.description();
+    for gauge in &description.gauges.accepted {
+        assert!(gauge.i < description.geometry.nx && gauge.j < description.geometry.ny);
+        assert!(gauge.distance <= 10.0 && gauge.factor.is_finite(), "{gauge:?}");
+        assert!(gauge.site.lon.abs() < 1e4 && gauge.site.lat.abs() < 90.0, "{gauge:?}");
+    }
+    Ok(())
+}
+
+pub(crate) fn observation_seeds() -> Vec<Vec<u8>> {
+    texts(&["# DART\n0 0.01\n60,\u{2212}0.2\n", "x,time (s),height\n1,0,0.5\n2,1e2,-1\n"])
+}
+
+pub(crate) fn observations(input: &[u8]) -> Result<()> {
+    let Observation { samples, .. } = as_file(input, |path| Observation::read("a", path))?;
+    assert!(samples.iter().all(|(time, height)| time.is_finite() && height.is_finite()));
+    Ok(())
+}
+
+pub(crate) fn scenario_seeds() -> Vec<Vec<u8>> {
+    texts(&[
+        "# list\na.flt\nb/a.flt ; again\nc.grd\n",
+        "file weight\na.flt 1e-4 first\nb.flt,2\n",
+        "source;annual rate;name\n\"a b.flt\";0,5;x\nc.flt;2;\n",
+    ])
+}
+
+pub(crate) fn scenarios(input: &[u8]) -> Result<()> {
+    let scenarios = as_file(input, |path| Scenario::read_list(path))?;
+    assert!(!scenarios.is_empty() && scenarios.iter().all(|scenario| scenario.weight.is_finite()));
+    Ok(())
+}
+
+/// Runs an ensemble in which one scenario fails. Returns its progress and its maps.
+fn resume(progress: Option<&[u8]>) -> Result<[Vec<u8>; 2]> {
+    let folder = tempfile::tempdir().unwrap();
+    let path = |name: &str| folder.path().join(name);
+    if let Some(progress) = progress {
+        fs::create_dir(path("run.progress")).unwrap();
+        fs::write(path("run.progress/rank-0"), progress).unwrap();
+    }
+    let scenario = |name: &str, source| Scenario { name: name.into(), source, weight: 1.0 };
+    let scenarios = [
+        scenario("good", ScenarioSource::Given(earthquake())),
+        scenario("bad", ScenarioSource::Given(Source::Faults(Vec::new()))),
+    ];
+    let mut ensemble = Ensemble::new(30.0);
+    (ensemble.label, ensemble.thresholds) = (path("run").into(), vec![0.1]);
+    let (basin, go_on) = (basin(&Parameters::default()), |_| ControlFlow::Continue(()));
+    ensemble.run(&basin, &scenarios, &Device::cpu(), &Alone, go_on)?;
+    Ok(["run.progress/rank-0", "run.nc"].map(|name| fs::read(path(name)).unwrap()))
+}
+
+static UNINTERRUPTED: LazyLock<[Vec<u8>; 2]> = LazyLock::new(|| resume(None).unwrap());
+
+pub(crate) fn progress_seeds() -> Vec<Vec<u8>> {
+    vec![UNINTERRUPTED[0].clone()]
+}
+
+pub(crate) fn progress(input: &[u8]) -> Result<()> {
+    assert!(resume(Some(input))?[1] == UNINTERRUPTED[1], "damaged progress changed the maps");
+    Ok(())
+}
