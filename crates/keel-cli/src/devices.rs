@@ -5,6 +5,9 @@ use std::process::ExitCode;
 
 use keel_core::{Device, DeviceChoice, Result, cpu};
 
+/// Status 1 only says that there is no GPU.
+const FAILED: u8 = 2;
+
 #[derive(clap::Args)]
 pub(crate) struct Arguments {
     /// Exit with status 1 unless a GPU is usable
@@ -12,7 +15,7 @@ pub(crate) struct Arguments {
     require_gpu: bool,
 }
 
-pub(crate) fn run(arguments: &Arguments) -> ExitCode {
+pub(crate) fn main(arguments: &Arguments) -> ExitCode {
     let mut lines = Vec::new();
     let listed = list(&mut lines);
     // A reader that has seen enough, such as `head`, is no error.
@@ -20,8 +23,8 @@ pub(crate) fn run(arguments: &Arguments) -> ExitCode {
     match listed {
         Ok(gpu_usable) => ExitCode::from(u8::from(arguments.require_gpu && !gpu_usable)),
         Err(error) => {
-            eprintln!("keel: {error}");
-            ExitCode::FAILURE
+            _ = writeln!(io::stderr(), "keel devices: {error}");
+            ExitCode::from(FAILED)
         }
     }
 }

@@ -10,14 +10,19 @@ use std::process::ExitCode;
 
 use clap::Parser;
 
-/// GPU memory, matrices and a tsunami solver that also run on the CPU.
+const ENVIRONMENT: &str = "\
+Environment:
+  KEEL_DEVICE   auto, cpu, cuda or cuda:N [default: auto, the best GPU or else the CPU]
+  KEEL_THREADS  CPU threads [default: one for each core]";
+
+/// Simulate tsunamis and measure transfer rates, on a GPU or the CPU
 #[derive(Parser)]
-#[command(name = "keel", version)]
+#[command(name = "keel", version, after_help = ENVIRONMENT)]
 enum Command {
     /// List the CPU and the GPUs, and say why a GPU is unusable if it is
     Devices(devices::Arguments),
-    /// Simulate a tsunami, with easyWave's command line and files
-    #[command(disable_help_flag = true)]
+    /// Simulate a tsunami or an ensemble of them, with easyWave's command line and files
+    #[command(disable_help_flag = true, override_help = wave::help())]
     Wave {
         #[arg(allow_hyphen_values = true, trailing_var_arg = true)]
         words: Vec<OsString>,
@@ -33,7 +38,7 @@ fn main() -> ExitCode {
         return wave::main("easywave", &words.collect::<Vec<_>>());
     }
     match Command::parse() {
-        Command::Devices(arguments) => devices::run(&arguments),
+        Command::Devices(arguments) => devices::main(&arguments),
         Command::Bandwidth(arguments) => bandwidth::main(&arguments),
         Command::Wave { words } => wave::main("keel wave", &words),
     }

@@ -49,14 +49,15 @@ pub(crate) struct Arguments {
     #[arg(long, value_name = "FILE")]
     baseline: Option<PathBuf>,
     /// How many percent slower than the baseline a case may be
-    #[arg(long, value_name = "PERCENT", default_value_t = 10.0)]
+    #[arg(long, value_name = "PERCENT", default_value_t = 10.0, requires = "baseline")]
     tolerance: f64,
 }
 
 fn cases_help() -> String {
     Case::ALL
         .iter()
-        .fold("Cases:".into(), |text, case| format!("{text}\n  {case:14}{}", case.meaning()))
+        .fold(String::from("Cases:"), |text, case| format!("{text}\n  {case:14}{}", case.meaning()))
+        + "\n\nExit status: 1 if a check fails, and 2 after an error."
 }
 
 pub(crate) fn main(arguments: &Arguments) -> ExitCode {

@@ -88,6 +88,7 @@ pub(super) fn run(
             description.gauges.accepted.len()
         ),
     ];
+    lines.extend(ensemble.picture.iter().map(|path| format!("Wrote {}", path.display())));
     lines.extend(rejections(description));
     if job.verbose {
         let (steps, nodes) = (description.steps_until(seconds), description.geometry.whole().len());

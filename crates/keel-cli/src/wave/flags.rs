@@ -40,6 +40,7 @@ pub(super) struct Job {
     pub verbose: bool,
     pub insist_on_gpu: bool,
     pub insist_on_cpu: bool,
+    pub named_device: Option<DeviceChoice>,
     pub warnings: Vec<String>,
 }
 
@@ -139,7 +140,11 @@ impl Job {
                 job.apply(&flag, action, value)?;
             }
         }
-        require!(!(job.insist_on_gpu && job.insist_on_cpu), "-gpu and -cpu exclude each other");
+        let devices = [job.insist_on_gpu, job.insist_on_cpu, job.named_device.is_some()];
+        require!(
+            devices.into_iter().filter(|is_given| *is_given).count() <= 1,
+            "-gpu, -cpu and --device exclude each other"
+        );
         Ok(job)
     }
 
@@ -148,8 +153,9 @@ impl Job {
     }
 
     pub(super) fn device(&self) -> Result<DeviceChoice> {
-        if self.insist_on_cpu {
-            return Ok(DeviceChoice::Cpu);
+        if let Some(choice) = self.named_device.or(self.insist_on_cpu.then_some(DeviceChoice::Cpu))
+        {
+            return Ok(choice);
         }
         Ok(match DeviceChoice::from_env()? {
             DeviceChoice::Auto | DeviceChoice::Cpu if self.insist_on_gpu => DeviceChoice::BestGpu,
@@ -200,11 +206,24 @@ fn select(word: &OsStr) -> Option<usize> {
 }
 
 pub(super) fn usage(program: &str, mode: Mode) -> String {
-    let mut text = format!(
-        "Simulates tsunamis, with easyWave's command line and files.\n\n\
-         Usage: {program} -grid FILE -source FILE -time MIN [options]\n       \
-         {program} ensemble -grid FILE --sources FILE -time MIN [options]\n\n"
-    );
+    let (mut text, statuses) = match mode {
+        Mode::Single => (
+            format!(
+                "Simulate a tsunami, with easyWave's command line and files\n\n\
+                 Usage: {program} -grid FILE -source FILE -time MIN [options]\n       \
+                 {program} ensemble ...   Many sources on one grid; it has its own --help"
+            ),
+            "",
+        ),
+        Mode::Ensemble => (
+            format!(
+                "Simulate many sources on one grid, and map their heights. The same command resumes\n\n\
+                 Usage: {program} ensemble -grid FILE --sources FILE -time MIN [options]"
+            ),
+            "1 if some scenarios failed, ",
+        ),
+    };
+    text += "\n\neasyWave's flags [with their defaults]:\n";
     let applies = |flag: &&Flag| mode == Mode::Single || !SINGLE_ONLY.contains(&flag.0);
     for (name, action, meaning) in FLAGS.iter().filter(applies) {
         let value = match action {
@@ -213,7 +232,11 @@ pub(super) fn usage(program: &str, mode: Mode) -> String {
         };
         _ = writeln!(text, "  {:<22}{meaning}", format!("-{} {value}", name.replace('|', "")));
     }
-    text + "\n" + &long_options::usage(mode) + "  --help, --version"
+    format!(
+        "{text}\nKeel's own options:\n{}  --help, --version\n\n\
+         Exit status: {statuses}255 after an error, and 128 plus the signal if interrupted.",
+        long_options::usage(mode)
+    )
 }
 
 #[cfg(test)]
@@ -254,6 +277,8 @@ mod tests {
             ("-step -5", "negative"),
             ("-min_depth nan", "needs a number"),
             ("-cpu -gpu", "exclude"),
+            ("-cpu --device cuda:1", "exclude"),
+            ("--device gpu0", "not auto, cpu, cuda or cuda:N"),
             ("--kajura", "not an option"),
             ("--plot -time 5", "--plot needs FILE.png"),
             ("--region 1/2/3", "WEST/EAST/SOUTH/NORTH"),

@@ -39,6 +39,7 @@ const OPTIONS: &[LongOption] = options! {
     "sources" "FILE" ENSEMBLE, "The scenarios, as lines of: file [weight [name]], or CSV (required)", |job, v| job.source = Some(v.into());
     "exceed" "M,M,..." ENSEMBLE, "Map the probability of exceeding these heights [0.1,0.3,1,3]", |job, v| job.thresholds = Some(heights(v)?);
     "restart" "" ENSEMBLE, "Drop an earlier run's progress rather than resume it", |job, _| job.restart = true;
+    "device" "DEVICE" None, "auto, cpu, cuda or cuda:N [KEEL_DEVICE, or else auto]", |job, v| job.named_device = Some(v.to_string_lossy().parse()?);
     "region" "W/E/S/N" None, "Read only this part of the grid; it may cross 180", |job, v| job.parameters.selection.region = Some(v.to_string_lossy().parse()?);
     "resolution" "STEP" None, "Read only nodes this far apart: degrees, or as 4m or 30s", |job, v| job.parameters.selection.resolution = Some(degrees(v)?);
     "periodic" "" None, "Join the ends of a 360-degree grid [unless it is Surfer 6]", |job, _| job.parameters.periodic = Some(true);

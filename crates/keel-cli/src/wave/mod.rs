@@ -26,6 +26,11 @@ use self::flags::{Job, Mode};
 const FAILURE: u8 = 255;
 const VERSION: &str = concat!("Keel ", env!("CARGO_PKG_VERSION"), ", compatible with easyWave");
 
+/// For `keel help wave`.
+pub(crate) fn help() -> String {
+    flags::usage("keel wave", Mode::Single) + "\n"
+}
+
 pub(crate) fn main(program: &str, words: &[OsString]) -> ExitCode {
     let asks =
         |options: &[&str]| words.iter().any(|word| options.iter().any(|option| word == option));

@@ -24,7 +24,7 @@ fn bad_grids_are_named() {
         (text[..text.len() / 2].to_vec(), "truncated"),
         ([&text[..], b" 5"].concat(), "more than"),
         ([b"DSBB\xff\xff\xff\xff", &binary[8..]].concat(), "65535 x 65535"),
-        (dsaa("1000000000 1000000000 0 1 0 1", "-1"), "truncated"),
+        (dsaa("100000000 100000000 0 20 0 20", "-1"), "truncated"),
         (dsaa("3 3 0 1 0 1", "7"), "all land"),
         (dsaa("3 3 0 1 0 1", "nan"), "all land"),
         (dsaa("3 3 0 1 0 1", "-1,5"), "decimals need a point"),
@@ -90,6 +90,21 @@ fn a_gpu_that_cannot_be_had_is_an_error() {
         folder.command(&format!("{HAWAII} -time 1")).env("KEEL_DEVICE", "gpu0"),
         "KEEL_DEVICE",
     );
+}
+
+#[test]
+fn the_device_option_overrides_the_environment() {
+    let folder = Folder::new();
+    let mut command = folder.command(&format!("{HAWAII} -time 1 --device cpu"));
+    let output = command.env("KEEL_DEVICE", "cuda:99").output().unwrap();
+    assert!(String::from_utf8_lossy(&output.stdout).contains(" on cpu "), "{output:?}");
+}
+
+#[test]
+fn both_ways_to_ask_give_the_same_help() {
+    let help = |words| std::process::Command::new(crate::program()).args(words).output().unwrap();
+    let [long, short] = [["help", "wave"], ["wave", "-h"]].map(help);
+    assert!(long == short && String::from_utf8_lossy(&long.stdout).contains("-grid FILE"));
 }
 
 #[test]
