@@ -57,11 +57,6 @@ impl Report {
         text
     }
 
-    /// For programs. [`Self::read`] reads it back.
-    pub fn json(&self) -> String {
-        serde_json::to_string_pretty(self).expect("a report is plain data") + "\n"
-    }
-
     /// A header, and a line for each row.
     pub fn csv(&self) -> String {
         let mut text = String::from(

@@ -14,6 +14,7 @@
 mod case;
 mod format;
 mod health;
+mod json;
 mod kernels;
 mod link;
 mod measure;
@@ -21,6 +22,7 @@ mod report;
 mod rig;
 
 pub use case::Case;
+#[doc(hidden)]
 pub use format::size_text;
 pub use link::{Generation, Link};
 pub use measure::{Options, doubling, measure, other_gpus};

@@ -63,7 +63,7 @@ pub fn measure(device: &Device, peers: &[Device], options: &Options) -> Result<R
     );
     require!(
         (1..=MAX_REPEATS).contains(&options.repeats),
-        "{} repeats are not 1 to {MAX_REPEATS}",
+        "the number of repeats is {}, but must be 1 to {MAX_REPEATS}",
         options.repeats
     );
     let suits = |case: &Case| (*case == Case::Host) != device.is_gpu();

@@ -40,6 +40,7 @@ pub(crate) enum Backend {
 
 /// Which device to use, as `KEEL_DEVICE` spells it: `auto`, `cpu`, `cuda` or `cuda:N`.
 #[derive(Clone, Copy, Debug, Default, PartialEq, Eq)]
+#[non_exhaustive]
 pub enum DeviceChoice {
     /// The best usable GPU, or else the CPU.
     #[default]
@@ -54,6 +55,7 @@ pub enum DeviceChoice {
 
 /// A device's memory in bytes. What Keel's pools have cached does not count as free.
 #[derive(Clone, Copy, Debug)]
+#[non_exhaustive]
 pub struct MemoryInfo {
     /// Not used by any process.
     pub free: usize,

@@ -78,12 +78,14 @@ impl Clone for Error {
 
 impl Error {
     /// For `map_err`: names the file that an I/O error belongs to.
+    #[doc(hidden)]
     pub fn io(path: &Path) -> impl Fn(io::Error) -> Self + '_ {
         move |cause| Self::Io { path: path.to_owned(), cause }
     }
 }
 
 /// Returns [`Error::InvalidArgument`] with a formatted message unless the condition holds.
+#[doc(hidden)]
 #[macro_export]
 macro_rules! require {
     ($condition:expr, $($message:tt)+) => {

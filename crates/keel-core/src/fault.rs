@@ -53,6 +53,7 @@ impl FaultSlot {
 
 impl Stream {
     /// The slot that the next wait for this stream or its device reads.
+    #[doc(hidden)]
     pub fn fault_slot(&self) -> Result<FaultSlot> {
         static SPARES: [Spares; 2] = [const { Mutex::new(Vec::new()) }; 2];
         let faults = &self.timeline().faults.0;
@@ -71,6 +72,7 @@ impl Stream {
 
 impl Device {
     /// Like [`Self::synchronize`], but leaves bad indices for a later wait to report.
+    #[doc(hidden)]
     pub fn wait_for_work(&self) -> Result<()> {
         self.fence().wait()
     }

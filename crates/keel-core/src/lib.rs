@@ -1,5 +1,9 @@
 //! Devices, streams, events, pooled memory, copies and a profile, alike on the CPU and on GPUs.
 //!
+//! A [`Buffer`] owns memory on a [`Device`], and a [`View`] or [`ViewMut`] borrows a rectangle of it
+//! or of a slice. Work is queued on a [`Stream`], and [`Event`]s order work between streams. A
+//! [`TaskGroup`] runs copies that depend on each other.
+//!
 //! ```
 //! use keel_core::{Buffer, Device};
 //!
@@ -15,8 +19,10 @@ compile_error!("Keel needs a 64-bit little-endian target");
 
 mod buffer;
 mod copy;
+#[doc(hidden)]
 pub mod cpu;
 mod cuda;
+mod debug;
 mod device;
 mod discovery;
 mod error;
@@ -26,26 +32,35 @@ mod file;
 mod fill;
 mod fork;
 mod pool;
+mod printf;
 pub mod profile;
+#[doc(hidden)]
 pub mod recording;
 mod stream;
 mod tasks;
+#[doc(hidden)]
 pub mod testing;
 mod timeline;
 mod view;
 
 pub use buffer::{Buffer, PinnedBuffer};
 pub use bytemuck::Pod;
-pub use cuda::blas::{Gemm, GemmPrecision};
-pub use cuda::graph::Graph;
-pub use cuda::kernel::{Kernel, Launch, Module};
 pub use device::{Device, DeviceChoice, MemoryInfo};
 pub use discovery::{GpuInfo, gpu_is_expected, gpus};
 pub use error::{Error, Result};
 pub use event::Event;
-pub use fault::FaultSlot;
-pub use file::{check_writable, write_whole};
 pub use pool::{Pool, PoolStats};
 pub use stream::Stream;
 pub use tasks::{Order, Task, TaskGroup, TaskOptions, TaskTimes};
 pub use view::{Place, View, ViewMut};
+
+// For Keel's other crates, and free to change in any release.
+#[doc(hidden)]
+pub use self::{
+    cuda::blas::{Gemm, GemmPrecision},
+    cuda::graph::Graph,
+    cuda::kernel::{Kernel, Launch, Module},
+    fault::FaultSlot,
+    file::{check_writable, write_whole},
+    printf::push_general,
+};

@@ -10,6 +10,7 @@ use crate::{Event, Result};
 
 /// The totals of one operation.
 #[derive(Clone, Debug, Default, PartialEq, Eq)]
+#[non_exhaustive]
 pub struct Entry {
     /// Such as `copy.upload`.
     pub name: String,

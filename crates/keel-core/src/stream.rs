@@ -104,6 +104,7 @@ impl Stream {
     }
 
     /// A number that its clones share, and that no other stream ever has.
+    #[doc(hidden)]
     pub fn number(&self) -> u64 {
         self.timeline.number
     }
@@ -172,6 +173,7 @@ impl Stream {
     ///
     /// In the hostile mode `work` runs later, under the scheduler's lock, so it must neither
     /// use streams nor drop buffers.
+    #[doc(hidden)]
     pub fn run_on_cpu(
         &self,
         name: &'static str,
@@ -205,6 +207,7 @@ impl Stream {
 
     /// Calls `queue_work` with the context current and with the `cudaStream_t` to queue on.
     /// The profile books what it queues under `name`.
+    #[doc(hidden)]
     pub fn run_on_gpu(
         &self,
         name: &'static str,
@@ -231,6 +234,7 @@ impl Stream {
     }
 
     /// Whether work is finished by the time the call that queued it returns.
+    #[doc(hidden)]
     pub fn is_immediate(&self) -> bool {
         matches!(self.timeline.queue, Queue::Immediate)
     }

@@ -11,6 +11,7 @@ static ALLOCATIONS_UNTIL_FAILURE: AtomicU64 = AtomicU64::new(0);
 /// Turns each `fn name(device: &Device)` into the tests `name::cpu`, `name::hostile` and
 /// `name::gpu`. The last is reported as ignored unless it is asked for, as `cargo xtask test`
 /// does where there is a GPU; then a missing GPU fails it.
+#[doc(hidden)]
 #[macro_export]
 macro_rules! device_tests {
     ($($name:ident),+ $(,)?) => {$(

@@ -11,6 +11,7 @@ use keel_core::{Buffer, Device, DeviceChoice, Error, Place, Result, View, ViewMu
 use crate::{Element, Kind};
 
 /// DLPack's `DLManagedTensorVersioned`, with its `DLTensor` spelled out.
+#[derive(Debug)]
 #[repr(C)]
 pub struct ManagedTensor {
     major: u32,
@@ -28,7 +29,7 @@ pub struct ManagedTensor {
     byte_offset: u64,
 }
 
-#[derive(Clone, Copy, PartialEq, Eq)]
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
 #[repr(C)]
 struct DataType {
     code: u8,
@@ -42,6 +43,7 @@ const CUDA_HOST: i32 = 3;
 const READ_ONLY: u64 = 1;
 
 /// A tensor that another library lent. Dropping it waits for the device, and gives it back.
+#[derive(Debug)]
 pub struct Imported {
     tensor: NonNull<ManagedTensor>,
     device: Device,

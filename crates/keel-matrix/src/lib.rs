@@ -59,3 +59,5 @@ pub use random::{Distribution, Random};
 pub use reduce::{Reduction, find_row_peaks, reduce, reduce_to_host};
 pub use rowwise::{RowFunction, map_rows};
 pub use transpose::{Triangle, set_triangle, transpose};
+
+keel_core::debug_as!(Program, |program| { device: program.device() });

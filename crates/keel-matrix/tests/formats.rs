@@ -59,7 +59,7 @@ fn plain_samples_are_read_and_written_byte_for_byte() {
     reads_and_writes::<f32>("float-matrix", Object::Matrix, matrix(2, 3, &values));
     reads_and_writes::<f64>("double-matrix", Object::Matrix, matrix(2, 3, &values));
     assert_eq!(
-        kaldi::load(&sample("double-matrix.bin"), Object::Matrix).unwrap(),
+        kaldi::load(sample("double-matrix.bin"), Object::Matrix).unwrap(),
         matrix::<f32>(2, 3, &values)
     );
 }
@@ -89,7 +89,7 @@ fn objects_follow_each_other_in_one_stream() {
     for name in names {
         assert_eq!(
             kaldi::read::<f64>(&mut rest, Object::Matrix).unwrap(),
-            kaldi::load(&sample(name), Object::Matrix).unwrap()
+            kaldi::load(sample(name), Object::Matrix).unwrap()
         );
     }
     assert!(rest.is_empty());

@@ -35,6 +35,7 @@ mod surfer;
 mod table;
 mod text;
 
+pub use bstr::BString;
 pub use ensemble::{
     Alone, Ensemble, EnsembleProgress, EnsembleReport, FailedScenario, Scenario, ScenarioSource,
     Team,
@@ -42,11 +43,15 @@ pub use ensemble::{
 pub use gauges::{Gauge, GaugeList, GaugeSite, RejectedGauge};
 pub use grid::{Geometry, Grid, Window};
 pub use model::{Basin, Description, Model};
-pub use output::{Observation, Outputs, Progress, clock_time};
+#[doc(hidden)]
+pub use output::clock_time;
+pub use output::{Observation, Outputs, Progress};
 pub use parameters::Parameters;
 pub use raster::{Region, Selection};
 pub use solver::{Field, GaugeResult, Series, Solver, Timings};
 pub use source::{Fault, ReferencePoint, Source};
+
+keel_core::debug_as!(Solver, |solver| { device: solver.device(), steps: solver.steps() });
 
 /// The Earth's radius in metres, as easyWave has it.
 const EARTH_RADIUS: f64 = 6_384_000.0;

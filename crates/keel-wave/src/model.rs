@@ -4,7 +4,7 @@ use std::path::Path;
 use std::sync::Arc;
 use std::time::{Duration, Instant};
 
-use keel_core::{Result, cpu};
+use keel_core::{Result, cpu, debug_as};
 use rayon::ThreadPool;
 
 use crate::sea::Sea;
@@ -44,6 +44,9 @@ pub struct Description {
     /// Things in the input that the user should hear of.
     pub warnings: Vec<String>,
 }
+
+debug_as!(Model, |model| { description: model.description });
+debug_as!(Basin, |basin| { description: basin.description() });
 
 impl Model {
     /// Prepares a simulation from elevations in metres, positive up. NaN is land.

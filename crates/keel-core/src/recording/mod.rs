@@ -61,6 +61,7 @@ impl Recording {
     }
 
     /// Stops recording.
+    #[doc(hidden)]
     pub fn finish(self) -> Result<Tape> {
         let tape = Self::end().expect("a recording has a tape");
         tape.check_scalars_are_used().map(|()| tape)
@@ -83,11 +84,13 @@ impl Drop for Recording {
 impl Stream {
     /// Whether an operation must hand itself to [`Self::record_call`] rather than run.
     #[inline]
+    #[doc(hidden)]
     pub fn is_recording(&self) -> bool {
         mode() == Mode::Record
     }
 
     /// Checks a call by replaying it with its work dropped, and appends it to the recording.
+    #[doc(hidden)]
     pub fn record_call(&self, call: Result<Call>) -> Result<()> {
         let call = call?;
         check_without_running(|| call.replay(self))?;

@@ -160,6 +160,7 @@ impl TaskGroup {
     }
 
     /// Makes the next wait fail, for a task that a layer above has refused.
+    #[doc(hidden)]
     pub fn refuse(&self, error: &Error) {
         let mut submitted = self.submitted.lock();
         self.failure.note(submitted.count, error);

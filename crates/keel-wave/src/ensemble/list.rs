@@ -29,6 +29,7 @@ pub struct Scenario {
 
 /// Where a scenario's source is.
 #[derive(Clone, Debug, PartialEq)]
+#[non_exhaustive]
 pub enum ScenarioSource {
     /// In a file that [`Source::read`] takes, which is read when its turn comes.
     File(PathBuf),

@@ -1,8 +1,10 @@
 //! Many sources in one basin: each one's gauge files, and maps over all of them.
 
 mod list;
+mod results;
 mod store;
 mod tally;
+mod team;
 mod work;
 
 use std::ffi::OsString;
@@ -11,17 +13,17 @@ use std::ops::ControlFlow;
 use std::path::PathBuf;
 use std::time::{Duration, Instant};
 
-use keel_core::{Device, Error, Result, require, write_whole};
+use keel_core::{Device, Error, Result, require};
 use twox_hash::XxHash64;
 
 pub use self::list::{Scenario, ScenarioSource};
 use self::store::Store;
 use self::tally::{Shape, Tally, WHOLE_WEIGHT};
+pub use self::team::{Alone, Team};
 use self::work::Work;
-use crate::output::netcdf::Dataset;
 use crate::output::{self, picture};
 use crate::parameters::require_non_negative;
-use crate::{Basin, Parameters, require_data, table};
+use crate::{Basin, Parameters, require_data};
 
 const MAX_THRESHOLDS: usize = 1000;
 
@@ -82,37 +84,6 @@ pub struct FailedScenario {
 impl std::fmt::Display for FailedScenario {
     fn fmt(&self, f: &mut std::fmt::Formatter<'_>) -> std::fmt::Result {
         write!(f, "scenario {} failed: {}", self.name, self.cause)
-    }
-}
-
-/// The processes that share an ensemble. They make the same call, and see the same files.
-pub trait Team {
-    /// This process's number from 0, and how many there are.
-    fn rank_and_size(&self) -> (usize, usize);
-    /// Waits for all, and replaces each byte by the largest that any has there.
-    fn take_largest(&self, bytes: &mut [u8]);
-}
-
-/// A team of one process.
-#[derive(Clone, Copy, Debug, Default)]
-pub struct Alone;
-
-impl Team for Alone {
-    fn rank_and_size(&self) -> (usize, usize) {
-        (0, 1)
-    }
-
-    fn take_largest(&self, _: &mut [u8]) {}
-}
-
-impl dyn Team + '_ {
-    /// Waits for all, and fails everywhere if anyone has failed, so that nobody is left waiting.
-    pub fn agree<T>(&self, outcome: Result<T>) -> Result<T> {
-        let mut failed = [u8::from(outcome.is_err())];
-        self.take_largest(&mut failed);
-        let value = outcome?;
-        require!(failed == [0], "stopped, as another rank has failed");
-        Ok(value)
     }
 }
 
@@ -255,73 +226,6 @@ impl Ensemble {
             std::fs::create_dir_all(&gauges).map_err(Error::io(&gauges))?;
         }
         Ok(tally)
-    }
-
-    fn write_table(&self, scenarios: &[Scenario], tally: &Tally) -> Result<()> {
-        write_whole(&self.path("scenarios.csv"), |file| {
-            let mut writer = csv::Writer::from_writer(file);
-            writer.write_record(["name", "weight", "status", "cause"])?;
-            for (index, Scenario { name, weight, .. }) in scenarios.iter().enumerate() {
-                let (status, cause) =
-                    tally.failures.get(&index).map_or(("finished", ""), |cause| ("failed", cause));
-                writer.write_record([
-                    &table::as_text(name),
-                    &weight.to_string(),
-                    status,
-                    &table::as_text(cause),
-                ])?;
-            }
-            writer.flush()
-        })
-    }
-
-    /// `weight` is that of the finished scenarios.
-    fn write_maps(&self, basin: &Basin, tally: &Tally, weight: u64) -> Result<()> {
-        let first_failure = tally.failures.values().next().map_or("", String::as_str);
-        require_data!(
-            weight > 0,
-            "no scenario with any weight finished; the first failure: {first_failure}"
-        );
-        let (description, finished) = (basin.description(), tally.finished().count());
-        let geometry = description.geometry;
-        let depths: Vec<_> = (0..geometry.whole().len())
-            .map(|node| basin.0.sea.depth(node % geometry.nx, node / geometry.nx))
-            .collect();
-        let maxima = tally.maxima();
-        let mut dataset = Dataset::new(
-            &format!("Ensemble of {finished} tsunami scenarios"),
-            description,
-            &depths,
-        )?;
-        dataset.add_map("max_height", "greatest height in any scenario", "m", None, &maxima)?;
-        dataset.add_map(
-            "mean_max_height",
-            "weighted mean of the scenarios' greatest heights",
-            "m",
-            None,
-            &tally.means(weight),
-        )?;
-        let layers =
-            Some(dataset.add_axis("threshold", "height to exceed", "m", &self.thresholds)?);
-        let meaning = "weighted share of the scenarios whose greatest height exceeds the threshold";
-        dataset.add_map(
-            "exceedance_probability",
-            meaning,
-            "1",
-            layers,
-            &tally.probabilities(weight),
-        )?;
-        dataset.write(&self.path("nc"))?;
-        let title = format!("Greatest height in {finished} scenarios");
-        let map = picture::Map {
-            title,
-            geometry,
-            heights: &maxima,
-            depths: &depths,
-            arrivals: None,
-            description,
-        };
-        self.picture.iter().try_for_each(|path| picture::write_map(path, &map))
     }
 
     fn path(&self, suffix: &str) -> PathBuf {

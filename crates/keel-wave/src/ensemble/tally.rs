@@ -12,7 +12,7 @@ use twox_hash::XxHash64;
 use crate::{bad_data, require_data, text};
 
 const MAGIC: &[u8; 8] = b"KEELENS\n";
-const VERSION: u64 = 2;
+const VERSION: u64 = 1;
 const FAILURE: char = 'F';
 const WARNING: char = 'W';
 /// What the weights of all scenarios add up to, give or take rounding.

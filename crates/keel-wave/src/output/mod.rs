@@ -95,7 +95,8 @@ impl Outputs {
     /// Takes the steps up to the time `seconds`, writing frames meanwhile and the final files after.
     ///
     /// `observe` is called several times a second, and may stop the run: the frames so far are
-    /// then kept and indexed, but there are no final files unless one holds the frames. Every file appears whole or not at all.
+    /// then kept and indexed, but there are no final files unless one holds the frames. Every file
+    /// appears whole or not at all.
     pub fn run(
         &self,
         solver: &mut Solver,

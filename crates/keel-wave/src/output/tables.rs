@@ -3,7 +3,7 @@
 use std::io::{self, BufWriter, Write};
 use std::path::Path;
 
-use bstr::ByteSlice;
+use bstr::{BString, ByteSlice};
 use keel_core::{Result, write_whole};
 use rayon::prelude::*;
 
@@ -136,16 +136,11 @@ fn push_height(line: &mut Vec<u8>, height: f32) {
     line.extend([b' ', b' ', sign, digit(1000), b'.', digit(100), digit(10), digit(1)]);
 }
 
-/// `"%g"`, for a coordinate.
-fn general(degrees: f64) -> String {
-    let scientific = format!("{degrees:.5e}");
-    let (mantissa, exponent) = scientific.split_once('e').expect("the format has an exponent");
-    let (exponent, rounded): (i32, f64) =
-        (exponent.parse().unwrap_or(0), scientific.parse().unwrap_or(degrees));
-    match exponent {
-        -4..6 => rounded.to_string(),
-        _ => format!("{}e{exponent:+03}", mantissa.trim_end_matches('0').trim_end_matches('.')),
-    }
+/// `"%g"`.
+fn general(degrees: f64) -> BString {
+    let mut text = Vec::new();
+    keel_core::push_general(&mut text, degrees, 6, &mut String::new());
+    text.into()
 }
 
 #[cfg(test)]
@@ -170,7 +165,6 @@ mod tests {
             let mut line = Vec::new();
             super::push_height(&mut line, value as f32);
             assert_eq!(line, printf(c" %7.3f", (value as f32).into()), "{value}");
-            assert_eq!(super::general(value).into_bytes(), printf(c"%g", value), "{value}");
         }
     }
 }

@@ -5,7 +5,7 @@ use std::path::Path;
 use geotiff_reader::{GeoTiffFile, GeoTiffOpenOptions};
 use keel_core::{Error, Result};
 
-use super::{Axis, CACHE_BYTES, Raster, Run, side_by_side};
+use super::{Axis, CACHE_BYTES, CACHE_SLOTS, Raster, Run, side_by_side};
 use crate::{bad_data, require_data};
 
 /// Samples that are decoded at a time.
@@ -26,7 +26,11 @@ pub(super) struct GeoTiff {
 
 impl GeoTiff {
     pub(super) fn open(path: &Path) -> Result<Self> {
-        let options = GeoTiffOpenOptions { block_cache_bytes: CACHE_BYTES, ..Default::default() };
+        let options = GeoTiffOpenOptions {
+            block_cache_bytes: CACHE_BYTES,
+            block_cache_slots: CACHE_SLOTS,
+            ..Default::default()
+        };
         let file = GeoTiffFile::open_with_options(path, options).map_err(bad_data)?;
         require_data!(
             file.crs().model_type != PROJECTED_MODEL,

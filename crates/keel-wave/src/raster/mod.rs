@@ -19,6 +19,8 @@ use crate::{Geometry, Grid, surfer, within};
 /// Unpacked chunks or strips that a library may keep. One that does not fit is unpacked again for
 /// each band of rows, and some files are a single one.
 const CACHE_BYTES: usize = 256 << 20;
+/// Enough for a row of the usual chunks across a global grid at 15 arcseconds.
+const CACHE_SLOTS: usize = 1024;
 
 /// Evenly spaced nodes, in the order of the file.
 #[derive(Clone, Copy)]

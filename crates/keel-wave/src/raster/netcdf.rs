@@ -5,7 +5,7 @@ use std::path::Path;
 use keel_core::{Error, Result};
 use netcdf_reader::{NcFile, NcOpenOptions, NcSliceInfo, NcSliceInfoElem, NcVariable};
 
-use super::{Axis, CACHE_BYTES, Raster, Run, side_by_side};
+use super::{Axis, CACHE_BYTES, CACHE_SLOTS, Raster, Run, side_by_side};
 use crate::{bad_data, require_data};
 
 /// Among several grids in a file, the first of these is taken.
@@ -51,7 +51,11 @@ fn attribute(variable: &NcVariable, name: &str) -> String {
 
 impl NetCdf {
     pub(super) fn open(path: &Path) -> Result<Self> {
-        let options = NcOpenOptions { chunk_cache_bytes: CACHE_BYTES, ..Default::default() };
+        let options = NcOpenOptions {
+            chunk_cache_bytes: CACHE_BYTES,
+            chunk_cache_slots: CACHE_SLOTS,
+            ..Default::default()
+        };
         let file = NcFile::open_with_options(path, options).map_err(bad_data)?;
         let (variable, axes, layout) =
             match file.variable("x_range").is_ok() && file.variable("dimension").is_ok() {

@@ -20,11 +20,14 @@ const NODES_PER_BYTE: usize = 2048;
 
 /// Bounds in degrees. It parses from `W/E/S/N`. An east below the west crosses the 180th meridian.
 #[derive(Clone, Copy, Debug, PartialEq)]
-#[expect(missing_docs)]
 pub struct Region {
+    /// Longitude of the west edge.
     pub west: f64,
+    /// Longitude of the east edge.
     pub east: f64,
+    /// Latitude of the south edge.
     pub south: f64,
+    /// Latitude of the north edge.
     pub north: f64,
 }
 

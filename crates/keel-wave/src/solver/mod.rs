@@ -60,6 +60,7 @@ pub struct Solver {
 
 /// A quantity that every node has.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
+#[non_exhaustive]
 pub enum Field {
     /// The height of the sea in metres; 0 on land.
     Height,

@@ -1,0 +1,78 @@
+//! The table of scenarios, and the maps over all of them.
+
+use keel_core::{Result, write_whole};
+
+use super::tally::Tally;
+use super::{Ensemble, Scenario};
+use crate::output::netcdf::Dataset;
+use crate::output::picture;
+use crate::{Basin, require_data, table};
+
+impl Ensemble {
+    pub(super) fn write_table(&self, scenarios: &[Scenario], tally: &Tally) -> Result<()> {
+        write_whole(&self.path("scenarios.csv"), |file| {
+            let mut writer = csv::Writer::from_writer(file);
+            writer.write_record(["name", "weight", "status", "cause"])?;
+            for (index, Scenario { name, weight, .. }) in scenarios.iter().enumerate() {
+                let (status, cause) =
+                    tally.failures.get(&index).map_or(("finished", ""), |cause| ("failed", cause));
+                writer.write_record([
+                    &table::as_text(name),
+                    &weight.to_string(),
+                    status,
+                    &table::as_text(cause),
+                ])?;
+            }
+            writer.flush()
+        })
+    }
+
+    /// `weight` is that of the finished scenarios.
+    pub(super) fn write_maps(&self, basin: &Basin, tally: &Tally, weight: u64) -> Result<()> {
+        let first_failure = tally.failures.values().next().map_or("", String::as_str);
+        require_data!(
+            weight > 0,
+            "no scenario with any weight finished; the first failure: {first_failure}"
+        );
+        let (description, finished) = (basin.description(), tally.finished().count());
+        let geometry = description.geometry;
+        let depths: Vec<_> = (0..geometry.whole().len())
+            .map(|node| basin.0.sea.depth(node % geometry.nx, node / geometry.nx))
+            .collect();
+        let maxima = tally.maxima();
+        let mut dataset = Dataset::new(
+            &format!("Ensemble of {finished} tsunami scenarios"),
+            description,
+            &depths,
+        )?;
+        dataset.add_map("max_height", "greatest height in any scenario", "m", None, &maxima)?;
+        dataset.add_map(
+            "mean_max_height",
+            "weighted mean of the scenarios' greatest heights",
+            "m",
+            None,
+            &tally.means(weight),
+        )?;
+        let layers =
+            Some(dataset.add_axis("threshold", "height to exceed", "m", &self.thresholds)?);
+        let meaning = "weighted share of the scenarios whose greatest height exceeds the threshold";
+        dataset.add_map(
+            "exceedance_probability",
+            meaning,
+            "1",
+            layers,
+            &tally.probabilities(weight),
+        )?;
+        dataset.write(&self.path("nc"))?;
+        let title = format!("Greatest height in {finished} scenarios");
+        let map = picture::Map {
+            title,
+            geometry,
+            heights: &maxima,
+            depths: &depths,
+            arrivals: None,
+            description,
+        };
+        self.picture.iter().try_for_each(|path| picture::write_map(path, &map))
+    }
+}
