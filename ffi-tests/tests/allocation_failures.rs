@@ -57,7 +57,8 @@ unsafe impl GlobalAlloc for Counting {
 static ALLOCATOR: Counting = Counting;
 
 /// The scenario gets an empty folder. After each failure it must leave no memory and only finished
-/// files behind, and then give its usual result and files in that same folder.
+/// files behind, and then give its usual result and files in that same folder. Anything large must
+/// be allocated inside it, since another test may be counting the heap until then.
 fn fail_each_allocation<T: PartialEq + Debug>(
     device: &Device,
     scenario: impl Fn(&Path) -> Result<T>,
@@ -120,8 +121,8 @@ fn files(folder: &Path) -> BTreeMap<PathBuf, Vec<u8>> {
 fn copies_and_task_groups(device: &Device) {
     // Large enough for a GPU's copies of ordinary memory to be staged.
     const COUNT: usize = 4 << 20;
-    let numbers: Vec<u32> = (0..COUNT as u32).collect();
     fail_each_allocation(device, |_| {
+        let numbers: Vec<u32> = (0..COUNT as u32).collect();
         let stream = Stream::new(device)?;
         let mut uploaded = Buffer::from_slice(&stream, &numbers)?;
         let mut pitched = Buffer::<u32>::pitched(&stream, 1024, 1001)?;

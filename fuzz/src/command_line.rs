@@ -23,7 +23,7 @@ pub(crate) fn flag_seeds() -> Vec<Vec<u8>> {
         "-min_depth 5 -ssh0_rel 0.1 -ssh0_abs 0.01 -ssh_arrival -0.1 -ssh_zero 1e-6 -ssh_clip 1e-3",
         "-poi p -poi_dt_out 20 -poi_search_dist 50 -poi_min_depth 2 -poi_max_depth 9000 -adjust_ztop",
         "--region -160/-150/16/22 --resolution 60m --step=0.5 --kajiura --horizontal --observed a=b",
-        "ensemble --sources list --exceed 0.1,1 --restart --no-periodic --timed --plot a.png",
+        "ensemble --sources list --exceed 0.1,1 --restart --no-periodic --timed --device cpu --plot a.png",
     ])
 }
 

@@ -69,6 +69,12 @@ fn a_small_input_that_claims_a_huge_size_is_refused() {
         b"xy\0\0\0\0\0\x0c",
         &[b"xy\0\0", &1_200_000_000u32.to_be_bytes()[..]].concat(),
     );
+    let tile_side = |tiff: Vec<u8>, tag: u8| {
+        let entry = |side: u16| [&[tag, 1, 3, 0, 1, 0, 0, 0][..], &side.to_le_bytes()].concat();
+        replaced(&tiff, &entry(16), &entry(65520))
+    };
+    let vast_tiles = [0x42, 0x43].into_iter().fold(file("seeds/tiled.tif"), tile_side);
+    let many_dimensions = [&file("seeds/classic.nc")[..12], &most.to_be_bytes(), &[0; 64]].concat();
     let dlpack = &(Parser::named("dlpack").seeds)()[0];
     for (parser, input, cause) in [
         ("surfer", b"DSAA 90000 90000 0 1 0 1 0 0 1 2".to_vec(), "promises 90000 x 90000 values"),
@@ -86,6 +92,8 @@ fn a_small_input_that_claims_a_huge_size_is_refused() {
             replaced(&file("seeds/classic.nc"), b"lat\0\0\0\0\x03", b"lat\0\x7f\0\0\0"),
             "limit",
         ),
+        ("netcdf", many_dimensions, "unexpected end of file"),
+        ("geotiff", vast_tiles, "17171481600 exceeds"),
         ("geotiff", file("claims/sparse.tif"), "promises 100000 x 100000 values"),
         ("source", replaced(&sources[3], b"Nx = 2", b"Nx = 2000000000"), "2000000000 subfaults"),
         ("source", replaced(&sources[4], b"segments= 1", b"segments= 1000000"), "1000000 segments"),
