@@ -10,6 +10,7 @@ use super::{Gpu, Handle, cu, sys};
 use crate::{Device, Error, Result, Stream, require};
 
 /// Embeds the fatbin that `keel_build::compile_kernels` made of `<name>.cu`, as a [`Module`].
+#[doc(hidden)]
 #[macro_export]
 macro_rules! module {
     ($name:literal) => {{
