@@ -99,6 +99,10 @@ fn fail_each_allocation<T: PartialEq + Debug>(
 /// Bytes in the pools' live buffers, and on the heap.
 fn held(device: &Device) -> (usize, usize) {
     device.synchronize().unwrap();
+    // Each of rayon's living threads keeps up to 128 KiB of what ended ones left, until told to.
+    let collect = || (0..16).for_each(|_| crossbeam_epoch::pin().flush());
+    keel_core::cpu::threads(0).unwrap().broadcast(|_| collect());
+    collect();
     let pools = [device.pool(), device.pinned_pool()];
     pools.iter().for_each(|pool| pool.trim().unwrap());
     (pools.iter().map(|pool| pool.stats().in_use).sum(), HEAP.load(Relaxed))
