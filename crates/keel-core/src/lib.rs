@@ -36,6 +36,7 @@ mod printf;
 pub mod profile;
 #[doc(hidden)]
 pub mod recording;
+mod slab;
 mod stream;
 mod tasks;
 #[doc(hidden)]
@@ -50,6 +51,8 @@ pub use discovery::{GpuInfo, gpu_is_expected, gpus};
 pub use error::{Error, Result};
 pub use event::Event;
 pub use pool::{Pool, PoolStats};
+#[doc(hidden)]
+pub use slab::Slab;
 pub use stream::Stream;
 pub use tasks::{Order, Task, TaskGroup, TaskOptions, TaskTimes};
 pub use view::{Place, View, ViewMut};
