@@ -1,33 +1,9 @@
 //! Checks for a node's health. Each returns its complaints, none meaning that it passed.
 
-use std::fs::File;
-use std::io::BufReader;
-use std::path::Path;
-
-use encoding_rs_io::DecodeReaderBytes;
-use keel_core::{Error, Result};
-
-use crate::report::{FORMAT, peak};
+use crate::report::peak;
 use crate::{Case, Report, Row};
 
 impl Report {
-    /// Reads what [`Self::json`] wrote.
-    pub fn read(path: impl AsRef<Path>) -> Result<Self> {
-        let path = path.as_ref();
-        let file =
-            BufReader::new(DecodeReaderBytes::new(File::open(path).map_err(Error::io(path))?));
-        let invalid = |cause: String| Error::InvalidData(format!("{}: {cause}", path.display()));
-        let report: Self = serde_json::from_reader(file).map_err(|error| {
-            invalid(format!("this is not the JSON of `keel bandwidth --json`: {error}"))
-        })?;
-        match report.format {
-            FORMAT => Ok(report),
-            newer => {
-                Err(invalid(format!("it has format {newer}, but this Keel reads format {FORMAT}")))
-            }
-        }
-    }
-
     /// Each of `cases` must reach `gbps` at its best size. No cases means the pinned copies in
     /// both directions, or without a GPU the host's.
     pub fn below(&self, gbps: f64, cases: &[Case]) -> Vec<String> {

@@ -1,6 +1,6 @@
 //! Inputs that are bad, awkward, or saved by other programs.
 
-use keel_wave::{Geometry, Grid};
+use keel_wave::{Geometry, Grid, Model, Parameters};
 
 use crate::{Folder, HAWAII};
 
@@ -24,7 +24,7 @@ fn bad_grids_are_named() {
         (text[..text.len() / 2].to_vec(), "truncated"),
         ([&text[..], b" 5"].concat(), "more than"),
         ([b"DSBB\xff\xff\xff\xff", &binary[8..]].concat(), "65535 x 65535"),
-        (dsaa("1000000000 1000000000 0 1 0 1", "-1"), "truncated"),
+        (dsaa("100000000 100000000 0 20 0 20", "-1"), "truncated"),
         (dsaa("3 3 0 1 0 1", "7"), "all land"),
         (dsaa("3 3 0 1 0 1", "nan"), "all land"),
         (dsaa("3 3 0 1 0 1", "-1,5"), "decimals need a point"),
@@ -93,6 +93,21 @@ fn a_gpu_that_cannot_be_had_is_an_error() {
 }
 
 #[test]
+fn the_device_option_overrides_the_environment() {
+    let folder = Folder::new();
+    let mut command = folder.command(&format!("{HAWAII} -time 1 --device cpu"));
+    let output = command.env("KEEL_DEVICE", "cuda:99").output().unwrap();
+    assert!(String::from_utf8_lossy(&output.stdout).contains(" on cpu "), "{output:?}");
+}
+
+#[test]
+fn both_ways_to_ask_give_the_same_help() {
+    let help = |words| std::process::Command::new(crate::program()).args(words).output().unwrap();
+    let [long, short] = [["help", "wave"], ["wave", "-h"]].map(help);
+    assert!(long == short && String::from_utf8_lossy(&long.stdout).contains("-grid FILE"));
+}
+
+#[test]
 fn the_automatic_step_is_stable_on_square_cells() {
     let folder = Folder::new();
     flat_sea(&folder, "deep.grd", 0.0, -8200.0);
@@ -119,6 +134,38 @@ fn a_fault_without_a_strike_makes_a_round_hump() {
     let one_degree_north = 1.67339 * (std::f32::consts::FRAC_PI_2 * 111.3195 / 112.437).cos();
     assert!((values[j * geometry.nx + i] - 1.67339).abs() < 1e-5);
     assert!((values[(j + 12) * geometry.nx + i] - one_degree_north).abs() < 2e-5);
+}
+
+/// The fault's surroundings would take 4 billion cells of the small grid's size.
+#[test]
+fn a_great_fault_lifts_a_small_fine_grid_as_it_does_a_coarse_one() {
+    let folder = Folder::new();
+    for (name, degrees) in [("fine.grd", 1.0 / 30.0), ("coarse.grd", 4.0)] {
+        let geometry = Geometry {
+            nx: 121,
+            ny: 121,
+            west: -73.0,
+            east: -73.0 + degrees,
+            south: -36.0,
+            north: -36.0 + degrees,
+        };
+        Grid { geometry, values: vec![-4000.0; 121 * 121] }.write(folder.path(name)).unwrap();
+    }
+    for strike in ["-strike 16", ""] {
+        let fault = "-location -72.7 -35.8 35 -dip 14 -rake 104 -size 450 100 -slip 15";
+        folder.write("a.flt", format!("{fault} {strike}"));
+        let [fine, coarse] = ["fine.grd", "coarse.grd"].map(|grid| {
+            let model =
+                Model::load(folder.path(grid), folder.path("a.flt"), &Parameters::default())
+                    .unwrap();
+            let (window, mut lifts) = model.uplift();
+            assert_eq!((window.i, window.j), (0, 0));
+            let (rise, far) = (lifts.next().unwrap().1, if grid == "fine.grd" { 120 } else { 1 });
+            [rise[0].into(), rise[far * window.nx + far].into(), model.description().peak_uplift]
+        });
+        let agrees = |(fine, coarse): (&f64, f64)| (fine / coarse - 1.0).abs() < 2e-3;
+        assert!(fine.iter().zip(coarse).all(agrees), "{fine:?} {coarse:?}");
+    }
 }
 
 #[test]
@@ -156,11 +203,16 @@ fn gauges_may_be_indices_and_bad_records_are_left_out() {
         folder.write("a.poi", gauges);
         (folder.succeed(&run), folder.text("eWave.poi.ssh"))
     };
-    let (printed, by_position) =
-        series_of("Hawaii gauges\nsouth -156 18\nbroken -156\nfar 10 10\ncomma -156,5 18\n");
-    for rejected in
-        ["Hawaii: line 1", "broken: line 3", "far: line 4: 10 E, 10 N is outside", "comma: line 5"]
-    {
+    let (printed, by_position) = series_of(
+        "Hawaii gauges\nsouth -156 18\nbroken -156\nfar 10 10\ncomma -156,5 18\npoint -15636 18",
+    );
+    for rejected in [
+        "Hawaii: line 1",
+        "broken: line 3",
+        "far: line 4: 10 E, 10 N is outside",
+        "comma: line 5",
+        "point: line 6: the longitude",
+    ] {
         assert!(printed.contains(&format!("Rejected gauge {rejected}")), "{printed}");
     }
     assert_eq!(series_of(&format!("south {}", 60 * 85 + 18)).1, by_position);
