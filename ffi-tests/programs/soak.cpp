@@ -62,19 +62,19 @@ std::vector<Values> work(keel::SwapManager& manager, size_t thread) {
     return results;
 }
 
-// What is not a pool's or the manager's is the bookkeeping that could leak.
+// The host memory that is not the manager's copies.
 size_t heap_beside(keel::SwapManager& manager) {
     const keel::Device device;
     const keel_swap_stats swapped = manager.stats();
     device.trim_pool(KEEL_POOL_DEVICE), device.trim_pool(KEEL_POOL_PINNED);
     CHECK(device.pool_stats(KEEL_POOL_DEVICE).in_use == swapped.device_bytes);
-    CHECK(device.pool_stats(KEEL_POOL_PINNED).in_use <= swapped.host_bytes + 4096 && swapped.file_bytes == 0);
+    CHECK(swapped.file_bytes == 0);
 #ifdef __SANITIZE_ADDRESS__
     const size_t heap = __sanitizer_get_current_allocated_bytes();
 #else
     const size_t heap = mallinfo2().uordblks + mallinfo2().hblkhd;
 #endif
-    return heap - (device.is_gpu() ? 0 : swapped.host_bytes);
+    return heap + (device.is_gpu() ? device.pool_stats(KEEL_POOL_PINNED).in_use : 0) - swapped.host_bytes;
 }
 
 }  // namespace

@@ -21,6 +21,7 @@ use keel_matrix::{
     Blend, Distribution, Factor, Function, Input, Precision, Program, Random, Recording, Reduction,
     RowFunction, convert, map, map_rows, multiply, reduce, reduce_to_host, transpose,
 };
+use keel_swap::{Access, Manager, SwapAction};
 use keel_wave::{Alone, Basin, Ensemble, Outputs, Parameters, Scenario, ScenarioSource, Solver};
 
 device_tests!(
@@ -29,6 +30,7 @@ device_tests!(
     a_tsunami_with_outputs,
     an_ensemble,
     a_bandwidth_report,
+    swapping,
 );
 
 /// What the test harness and threads' queues may hold by chance. Each scenario's buffers are larger.
@@ -246,5 +248,36 @@ fn a_bandwidth_report(device: &Device) {
             }
             None => Ok(rows.iter().map(|row| (row.case, row.gbps.is_some())).collect::<Vec<_>>()),
         }
+    });
+}
+
+fn swapping(device: &Device) {
+    fail_each_allocation(device, |folder| {
+        let (stream, mut options) = (device.current_stream(), keel_swap::Options::new(16 << 20));
+        (options.host_cap, options.spill_folder) = (Some(5 << 20), Some(folder.into()));
+        let manager = Manager::new(device, &options)?;
+        // Packed, too large for pinned memory, and small.
+        let shapes = [(512, 1024), (1536, 1024), (3, 5)].into_iter().cycle().take(12);
+        let buffers = shapes
+            .map(|(rows, cols)| manager.buffer::<f32>(rows, cols))
+            .collect::<Result<Vec<_>>>()?;
+        let mut corners = Buffer::<f32>::pitched(&stream, 12, 1)?;
+        for round in 0..3 {
+            for (number, buffer) in buffers.iter().enumerate() {
+                let mut lease = buffer.acquire(Access::Update)?;
+                let corner = lease.view().rows(0..1)?.columns(0..1)?;
+                stream.copy(corners.view_mut().rows(number..number + 1)?, corner)?;
+                let columns = if number % 3 == 0 { 1 } else { buffer.shape().1 };
+                stream
+                    .fill(lease.view_mut()?.columns(0..columns)?, (12 * round + number) as f32)?;
+            }
+        }
+        let mut action = SwapAction::new();
+        action.begin_out(&mut corners)?;
+        action.begin_in(&mut corners)?;
+        action.end_in(&mut corners)?;
+        let corners = stream.download(corners.view())?;
+        assert!(corners.iter().copied().eq((12..24u8).map(f32::from)));
+        Ok(corners)
     });
 }

@@ -19,6 +19,7 @@
 //! ```
 
 mod action;
+mod conveyor;
 mod manager;
 mod marks;
 #[cfg(test)]

@@ -1,11 +1,14 @@
 //! Points in streams, and the queued work that a piece of memory must wait for.
 
-use std::sync::Arc;
 use std::sync::atomic::Ordering::Relaxed;
 use std::sync::atomic::{AtomicBool, AtomicU64};
+use std::sync::{Arc, OnceLock};
 use std::thread::ThreadId;
 
 use keel_core::{Event, Result, Stream};
+use parking_lot::{Mutex, MutexGuard};
+
+use crate::conveyor::Batch;
 
 /// More readers than this are searched for some that have finished.
 const MANY_READERS: usize = 8;
@@ -21,7 +24,9 @@ pub(crate) struct Mark(Arc<Point>);
 struct Point {
     lane: Lane,
     number: u64,
-    event: Event,
+    event: OnceLock<Event>,
+    /// The copies before it, until they are queued and the event is recorded.
+    batch: Mutex<Option<Batch>>,
     /// Saves later waits their call to the driver.
     was_seen_passed: AtomicBool,
 }
@@ -42,24 +47,56 @@ impl Lane {
 
 impl Mark {
     pub(crate) fn record(stream: &Stream) -> Result<Self> {
-        static RECORDED: AtomicU64 = AtomicU64::new(0);
-        let (lane, number) = (Lane::of(stream), RECORDED.fetch_add(1, Relaxed));
-        Ok(Self(Arc::new(Point {
-            lane,
-            number,
-            event: stream.record()?,
-            was_seen_passed: false.into(),
-        })))
+        Ok(Self::new(stream, stream.record()?.into(), None))
+    }
+
+    /// The end of a batch, before which nothing else may be queued on its stream.
+    pub(crate) fn of_batch(stream: &Stream, batch: Batch) -> Self {
+        Self::new(stream, OnceLock::new(), Some(batch))
+    }
+
+    pub(crate) fn batch(&self) -> MutexGuard<'_, Option<Batch>> {
+        self.0.batch.lock()
+    }
+
+    /// Queues its batch, if it still has one.
+    pub(crate) fn send_off(&self) -> Result<&Event> {
+        if let Some(event) = self.0.event.get() {
+            return Ok(event);
+        }
+        let mut batch = self.batch();
+        let event = batch.as_ref().expect("a mark has an event or a batch").queue()?.record()?;
+        *batch = None;
+        Ok(self.0.event.get_or_init(|| event))
     }
 
     pub(crate) fn has_passed(&self) -> Result<bool> {
-        let has_passed = self.0.was_seen_passed.load(Relaxed) || self.0.event.is_complete()?;
+        let has_passed = self.0.was_seen_passed.load(Relaxed)
+            || self.0.event.get().map_or(Ok(false), Event::is_complete)?;
         self.0.was_seen_passed.store(has_passed, Relaxed);
         Ok(has_passed)
     }
 
     pub(crate) fn wait_on_host(&self) -> Result<()> {
-        self.0.event.synchronize()
+        self.send_off()?.synchronize()
+    }
+
+    fn new(stream: &Stream, event: OnceLock<Event>, batch: Option<Batch>) -> Self {
+        static MADE: AtomicU64 = AtomicU64::new(0);
+        let (lane, number) = (Lane::of(stream), MADE.fetch_add(1, Relaxed));
+        Self(Arc::new(Point {
+            lane,
+            number,
+            event,
+            batch: batch.into(),
+            was_seen_passed: false.into(),
+        }))
+    }
+}
+
+impl PartialEq for Mark {
+    fn eq(&self, other: &Self) -> bool {
+        self.0.number == other.0.number
     }
 }
 
@@ -102,7 +139,12 @@ pub(crate) fn wait<'a>(stream: &Stream, marks: impl Iterator<Item = &'a Mark>) -
     if crate::model::omits_wait(std::panic::Location::caller()) {
         return Ok(());
     }
-    foreign(stream, marks).try_for_each(|mark| stream.wait(&mark.0.event))
+    hold_back(stream, marks)
+}
+
+/// [`wait`], for marks that were gathered by other waits.
+pub(crate) fn hold_back<'a>(stream: &Stream, marks: impl Iterator<Item = &'a Mark>) -> Result<()> {
+    foreign(stream, marks).try_for_each(|mark| stream.wait(mark.send_off()?))
 }
 
 /// Holds the host back until the marks.

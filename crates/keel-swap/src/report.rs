@@ -9,6 +9,7 @@ use keel_core::{Event, Result, Stream};
 use serde_json::json;
 
 use crate::Access;
+use crate::conveyor::Conveyor;
 use crate::marks::{self, Mark};
 
 /// Two events in a row are a few microseconds apart even without a wait between them.
@@ -132,6 +133,23 @@ impl Log {
         let began = stream.record_timed()?;
         marks::wait(stream, marks)?;
         self.end(Some(began), stream, Activity::Stall, name, 0)
+    }
+
+    /// Puts the copy that `copy` makes on the timeline.
+    pub(crate) fn around(
+        &mut self,
+        conveyor: &mut Conveyor,
+        activity: Activity,
+        name: &Arc<str>,
+        bytes: usize,
+        copy: impl FnOnce(&mut Conveyor) -> Result<Mark>,
+    ) -> Result<Mark> {
+        if self.origin.is_none() {
+            return copy(conveyor);
+        }
+        let stream = conveyor.stream()?;
+        let (began, end) = (self.begin(&stream)?, copy(conveyor)?);
+        self.end(began, &stream, activity, name, bytes).map(|()| end)
     }
 
     pub(crate) fn begin(&self, stream: &Stream) -> Result<Option<Event>> {

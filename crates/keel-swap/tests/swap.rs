@@ -15,6 +15,7 @@ device_tests!(
     overwritten_buffers_are_not_fetched,
     hints_stand_in_for_the_first_iteration,
     a_new_order_and_new_sizes_are_learned,
+    many_small_buffers_keep_their_contents,
     every_bit_survives_packing,
     held_buffers_cannot_fragment_the_budget,
     the_spill_file_is_private_and_checked,
@@ -186,6 +187,26 @@ fn a_new_order_and_new_sizes_are_learned(device: &Device) {
         rig.buffers
             .iter_mut()
             .for_each(|buffer| buffer.resize(random.usize(100..500), 1024).unwrap());
+    }
+}
+
+/// Their copies are made in batches.
+fn many_small_buffers_keep_their_contents(device: &Device) {
+    let rig = Rig::new(device, &Options::new(16 * MIB), 0, 0);
+    let lengths: Vec<usize> = (0..2000).map(|number| 3 + number * 7919 % 50_000).collect();
+    let buffers: Vec<_> =
+        lengths.iter().map(|len| rig.manager.buffer::<u8>(1, *len).unwrap()).collect();
+    for round in 0..4 {
+        for (number, (buffer, len)) in buffers.iter().zip(&lengths).enumerate() {
+            let mut lease = buffer.acquire(Update).unwrap();
+            let part = lease.view_mut().unwrap().columns(len * round / 4..*len).unwrap();
+            rig.stream.fill(part, (number + round) as u8).unwrap();
+        }
+    }
+    for (number, (buffer, len)) in buffers.iter().zip(&lengths).enumerate() {
+        let last_round = |index: usize| (1..4).filter(|round| index >= len * round / 4).count();
+        let expected: Vec<_> = (0..*len).map(|index| (number + last_round(index)) as u8).collect();
+        assert!(rig.stream.download(buffer.acquire(Read).unwrap().view()).unwrap() == expected);
     }
 }
 

@@ -55,7 +55,7 @@ fn operations() -> impl Strategy<Value = Operation> {
 
 /// In units. Equal sizes are common, since they can swap places.
 fn sizes() -> impl Strategy<Value = f64> {
-    prop_oneof![4 => Just(3.0), 4 => 0.5..6.0, 1 => 0.0..0.1, 1 => Just(0.0)]
+    prop_oneof![4 => Just(3.0), 4 => 0.5..6.0, 2 => 0.0..0.2, 1 => Just(0.0)]
 }
 
 fn cases() -> impl Strategy<Value = Case> {

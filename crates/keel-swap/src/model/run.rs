@@ -84,9 +84,17 @@ impl<'a> Workbench<'a> {
         options.spill_folder = case.spills.then(std::env::temp_dir);
         options.timeline = case.timeline;
         let paged_from = if case.is_paged { 0 } else { usize::MAX };
-        let manager =
-            Manager::at_scale(device, &options, Scale { page, paged_from, packed_from: unit / 16 })
-                .unwrap();
+        let manager = Manager::at_scale(
+            device,
+            &options,
+            Scale {
+                page,
+                paged_from,
+                packed_from: unit * (case.seed % 5) as usize + 1,
+                batch_divisor: 1,
+            },
+        )
+        .unwrap();
         let mut random = fastrand::Rng::with_seed(case.seed);
         let samples = [0, 50, 97].map(|percent| sample(&mut random, 7 * unit, percent));
         let pin = |sample: &Vec<u8>| {
@@ -203,7 +211,10 @@ impl<'a> Workbench<'a> {
             Operation::Prefetch(buffer) => self.buffers[buffer].0.prefetch(),
             Operation::Evict(buffer) => self.buffers[buffer].0.evict(),
             Operation::FailAllocation(nth) => return Ok(_ = fail_allocation(nth)),
-            Operation::DiskIsFull(is_full) => return Ok(self.set_disk_is_full(is_full)),
+            Operation::DiskIsFull(is_full) => {
+                self.set_disk_is_full(is_full);
+                Ok(())
+            }
         };
         let is_cramped = self.case.host_cap.is_some() && !self.case.spills;
         match outcome {

@@ -13,7 +13,6 @@ use super::{Job, LINE, MASK_BYTES, TILE_BYTES, directory_bytes, tiles};
 const MASK_WORDS: usize = MASK_BYTES / 4;
 /// One word longer than the longest, since both loops touch the word after the last.
 type Record = [u32; MASK_WORDS + TILE_BYTES / 4 + 1];
-const EMPTY_RECORD: Record = [0; _];
 const NARROW_BITS: u32 = 28;
 
 /// A tile's entry in the directory.
@@ -54,7 +53,7 @@ pub(super) unsafe fn pack(
             }
         };
         let visited = (0..tiles(job.plain.len())).into_par_iter().step_by(tile_step);
-        threads.install(|| visited.for_each_init(|| EMPTY_RECORD, pack_tile));
+        threads.install(|| visited.for_each_init(|| [0; _], pack_tile));
         // SAFETY: the caller's promise.
         unsafe { (record_bytes as *mut usize).write(taken.into_inner()) };
     })
@@ -76,7 +75,7 @@ pub(super) unsafe fn unpack(stream: &Stream, job: Job) -> Result<()> {
             expand(entry, record, slice::from_raw_parts_mut(start, len));
         };
         let all = (0..tiles(job.plain.len())).into_par_iter();
-        threads.install(|| all.for_each_init(|| EMPTY_RECORD, unpack_tile));
+        threads.install(|| all.for_each_init(|| [0; _], unpack_tile));
     })
 }
 

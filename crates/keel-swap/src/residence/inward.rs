@@ -8,6 +8,7 @@ use super::Residence;
 use super::outward::FILE_PIECE;
 use super::policy::Need;
 use crate::Access;
+use crate::conveyor::Leg;
 use crate::marks::{self, Mark};
 use crate::pack::{self, Job};
 use crate::report::Activity;
@@ -62,7 +63,7 @@ impl Residence {
             let packing = this.entries[slot].packing.as_mut().expect("it is packed");
             packing.near_bytes = size.min(packing.bytes.next_multiple_of(ALIGNMENT));
             let bytes = packing.near_bytes;
-            this.upload(slot, Copy::Packed, block, bytes)
+            this.upload(slot, block, bytes)
         })?;
         Ok(true)
     }
@@ -70,12 +71,13 @@ impl Residence {
     fn fetch_plain(&mut self, slot: usize, block: &mut Block) -> Result<()> {
         let (is_on_host, entry) = (self.load(slot)?, &self.entries[slot]);
         match (is_on_host, entry.packing) {
-            (true, None) => self.upload(slot, Copy::Plain, block, entry.bytes),
+            (true, None) => self.upload(slot, block, entry.bytes),
             (true, Some(_)) => {
                 let host = entry.copy(Copy::Host).expect("it was loaded");
-                marks::wait(&self.uploads, host.uses.writer())?;
-                marks::wait(&self.uploads, block.uses.all())?;
-                self.unpack(slot, block, &self.uploads.clone())
+                self.uploads.wait(host.uses.writer())?;
+                self.uploads.wait(block.uses.all())?;
+                let stream = self.uploads.stream()?;
+                self.unpack(slot, block, &stream)
             }
             (false, None) => self.load_onto_device(slot, block),
             (false, Some(_)) => Err(self.host_is_full(slot)),
@@ -113,18 +115,26 @@ impl Residence {
         self.log.end(began, stream, activity, &entry.name, entry.stored_bytes())
     }
 
-    fn upload(&mut self, slot: usize, copy: Copy, block: &mut Block, bytes: usize) -> Result<()> {
+    fn upload(&mut self, slot: usize, block: &mut Block, bytes: usize) -> Result<()> {
         let host = self.entries[slot].copy(Copy::Host).expect("it was loaded");
-        marks::wait(&self.uploads, host.uses.writer())?;
-        marks::wait(&self.uploads, block.uses.all())?;
-        let began = self.log.begin(&self.uploads)?;
-        self.uploads
-            .copy(self.view(block, copy, bytes), self.view(host, Copy::Host, bytes).view())?;
-        let (end, entry) = (Mark::record(&self.uploads)?, &mut self.entries[slot]);
+        self.uploads.wait(host.uses.writer())?;
+        self.uploads.wait(block.uses.all())?;
+        let leg = Leg { target: block.first(bytes).start, source: host.first(bytes).start, bytes };
+        let entry = &mut self.entries[slot];
+        let end = self.log.around(
+            &mut self.uploads,
+            Activity::ToDevice,
+            &entry.name,
+            bytes,
+            |uploads| {
+                // SAFETY: it has waited for both blocks, and is noted in them.
+                unsafe { uploads.copy(leg) }
+            },
+        )?;
         entry.existing(Copy::Host).uses.read(&end);
         block.uses.written(end);
         self.log.stats.bytes_to_device += bytes as u64;
-        self.log.end(began, &self.uploads, Activity::ToDevice, &entry.name, bytes)
+        Ok(())
     }
 
     /// Makes sure of a copy in host memory. False if that has no room.
@@ -150,18 +160,19 @@ impl Residence {
 
     fn load_onto_device(&mut self, slot: usize, block: &mut Block) -> Result<()> {
         let bytes = self.entries[slot].bytes;
-        marks::wait(&self.uploads, block.uses.all())?;
+        self.uploads.wait(block.uses.all())?;
+        let stream = self.uploads.stream()?;
         let outcome = self.load_with(slot, |this, file| {
             let mut buffer = cpu::try_vec::<u8>(bytes.min(FILE_PIECE), "reading a spilled buffer")?;
             (0..bytes).step_by(FILE_PIECE).try_for_each(|at| {
                 let piece = &mut buffer[..FILE_PIECE.min(bytes - at)];
                 file.read(piece)?;
-                let target = this.view(block, Copy::Plain, bytes).columns(at..at + piece.len())?;
-                this.uploads.copy(target, (&*piece).into())
+                let target = this.view(block).columns(at..at + piece.len())?;
+                stream.copy(target, (&*piece).into())
             })
         });
         // Also after a failure, since some pieces may be on their way.
-        block.uses.written(Mark::record(&self.uploads)?);
+        block.uses.written(Mark::record(&stream)?);
         outcome.inspect(|()| self.log.stats.bytes_to_device += bytes as u64)
     }
 

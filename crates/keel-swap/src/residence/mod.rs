@@ -12,6 +12,7 @@ use std::sync::Arc;
 
 use keel_core::{Device, Error, Event, Place, Result, Slab, Stream, ViewMut, require};
 
+use crate::conveyor::{Conveyor, Direction};
 use crate::marks::{self, Lane, Mark};
 use crate::order::{Fate, Order};
 use crate::pack::Packer;
@@ -22,6 +23,8 @@ use crate::{Access, Options};
 
 /// More pages than this would only make taking them slow.
 const MAX_PAGES: usize = 4096;
+/// Beyond this, a batch saves little and delays its first copy.
+const MAX_BATCH_BYTES: usize = 1 << 20;
 
 /// Sizes that tests shrink, so that small buffers take every path.
 #[derive(Clone, Copy)]
@@ -31,6 +34,8 @@ pub(crate) struct Scale {
     pub paged_from: usize,
     /// Below this, a launch costs more than packing saves.
     pub packed_from: usize,
+    /// The share of the budget that a batch of small copies may hold back, as a divisor.
+    pub batch_divisor: usize,
 }
 
 pub(crate) struct Residence {
@@ -51,8 +56,8 @@ pub(crate) struct Residence {
     on_device: Tier,
     on_host: Tier,
     spill: Option<SpillFile>,
-    uploads: Stream,
-    downloads: Stream,
+    uploads: Conveyor,
+    downloads: Conveyor,
     packer: Packer<outward::Sized>,
     pub log: Log,
 }
@@ -100,7 +105,7 @@ pub(crate) struct Hold {
 
 impl Default for Scale {
     fn default() -> Self {
-        Self { page: 2 << 20, paged_from: 16 << 20, packed_from: 1 << 20 }
+        Self { page: 2 << 20, paged_from: 16 << 20, packed_from: 1 << 20, batch_divisor: 64 }
     }
 }
 
@@ -117,6 +122,9 @@ impl Residence {
             None => Device::cpu().memory_info()?.free / 4 * 3,
         };
         let downloads = Stream::new(device)?;
+        // A timeline shows each copy by itself.
+        let batch_bytes =
+            if options.timeline { 0 } else { (budget / scale.batch_divisor).min(MAX_BATCH_BYTES) };
         Ok(Self {
             device: device.clone(),
             scale,
@@ -133,8 +141,8 @@ impl Residence {
             on_host: Tier::new(Slabs::new(device, Kind::Pinned, host_cap)),
             spill: options.spill_folder.as_deref().map(SpillFile::create).transpose()?,
             log: Log::new(options.timeline.then_some(&downloads))?,
-            uploads: Stream::new(device)?,
-            downloads,
+            uploads: Conveyor::new(Stream::new(device)?, Direction::Up, batch_bytes),
+            downloads: Conveyor::new(downloads, Direction::Down, batch_bytes),
             packer: Packer::new(device)?,
         })
     }
@@ -212,6 +220,7 @@ impl Residence {
         stats.acquisitions += 1;
         stats.peak_held_bytes = stats.peak_held_bytes.max(self.held_bytes);
         self.work_ahead(|this| this.prefetch(true));
+        self.work_ahead(|this| this.downloads.tick().and(this.uploads.tick()));
         Ok(Hold { address, access, lane: Lane::of(&stream), stream, fate, began })
     }
 
@@ -232,11 +241,12 @@ impl Residence {
     pub(crate) fn evict_on_request(&mut self, slot: usize) -> Result<()> {
         crate::compute_stream(&self.device)?;
         self.require_unheld(slot, "evicted")?;
-        [Copy::Plain, Copy::Packed].into_iter().try_for_each(|copy| self.evict(slot, copy))
+        [Copy::Plain, Copy::Packed].into_iter().try_for_each(|copy| self.evict(slot, copy))?;
+        self.downloads.send_off()
     }
 
     pub(crate) fn synchronize(&mut self) -> Result<()> {
-        [&self.packer.stream, &self.downloads, &self.uploads]
+        [&self.packer.stream, &self.downloads.stream()?, &self.uploads.stream()?]
             .into_iter()
             .try_for_each(Stream::synchronize)
     }
@@ -278,7 +288,7 @@ impl Residence {
 
     fn fill_with_zeros(&self, block: &mut Block, stream: &Stream) -> Result<()> {
         marks::wait(stream, block.uses.all())?;
-        stream.fill(self.view(block, Copy::Plain, block.range.len()), 0)?;
+        stream.fill(self.view(block), 0)?;
         Mark::record(stream).map(|end| block.uses.written(end))
     }
 
@@ -305,16 +315,11 @@ impl Residence {
         if copy == Copy::Host { &mut self.on_host } else { &mut self.on_device }
     }
 
-    /// The first `bytes` of a block, for work that has waited for the block's uses.
-    fn view(&self, block: &Block, copy: Copy, bytes: usize) -> ViewMut<'_, u8> {
-        let start = block.first(bytes).start as *mut u8;
-        let place = if copy == Copy::Host {
-            Place::Pinned(&self.device)
-        } else {
-            Place::Device(&self.device)
-        };
+    /// A block on the device, for work that has waited for its uses.
+    fn view(&self, block: &Block) -> ViewMut<'_, u8> {
+        let (start, bytes) = (block.range.start as *mut u8, block.range.len());
         // SAFETY: the block is in a slab, which waits for queued work before it goes.
-        unsafe { ViewMut::from_raw(start, 1, bytes, bytes, place) }
+        unsafe { ViewMut::from_raw(start, 1, bytes, bytes, Place::Device(&self.device)) }
             .expect("a block is valid memory")
     }
 

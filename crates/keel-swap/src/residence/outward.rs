@@ -1,11 +1,13 @@
 //! Moves away from the device: packing, downloading and spilling.
 
+use std::ops::Range;
 use std::time::Instant;
 
 use keel_core::{Error, Result, cpu};
 
 use super::policy::Need;
 use super::{Packing, Residence};
+use crate::conveyor::Leg;
 use crate::marks::{self, Mark};
 use crate::order::Fate;
 use crate::pack::{self, Job};
@@ -198,8 +200,8 @@ impl Residence {
         let (size, bytes) = (self.entries[slot].size(), self.entries[slot].bytes);
         let Some(host) = self.room(slot, Copy::Host, size, Need::Now)? else { return Ok(false) };
         self.attach(slot, Copy::Host, host, |this, host| {
-            marks::wait(&this.downloads, host.uses.all())?;
-            host.uses.written(this.send(slot, Copy::Plain, host, bytes)?);
+            this.downloads.wait(host.uses.all())?;
+            host.uses.written(this.send(slot, Copy::Plain, host.first(bytes))?);
             this.entries[slot].packing = None;
             Ok(())
         })?;
@@ -214,26 +216,33 @@ impl Residence {
         else {
             return Ok(());
         };
-        let bytes = packing.near_bytes.min(packing.bytes);
-        let host = Block { range: host.range.clone(), uses: Default::default() };
-        let end = self.send(slot, Copy::Packed, &host, bytes)?;
+        let end =
+            self.send(slot, Copy::Packed, host.first(packing.near_bytes.min(packing.bytes)))?;
         self.entries[slot].existing(Copy::Host).uses.written(end);
         self.rerank(slot);
         Ok(())
     }
 
-    fn send(&mut self, slot: usize, copy: Copy, host: &Block, bytes: usize) -> Result<Mark> {
-        let source = self.entries[slot].copy(copy).expect("the copy exists");
-        marks::wait(&self.downloads, source.uses.writer())?;
-        let began = self.log.begin(&self.downloads)?;
-        self.downloads
-            .copy(self.view(host, Copy::Host, bytes), self.view(source, copy, bytes).view())?;
-        let (end, entry) = (Mark::record(&self.downloads)?, &mut self.entries[slot]);
+    fn send(&mut self, slot: usize, copy: Copy, host: Range<usize>) -> Result<Mark> {
+        let (entry, bytes) = (&mut self.entries[slot], host.len());
+        let source = entry.existing(copy);
+        self.downloads.wait(source.uses.writer())?;
+        let leg = Leg { target: host.start, source: source.first(bytes).start, bytes };
+        let end = self.log.around(
+            &mut self.downloads,
+            Activity::ToHost,
+            &entry.name,
+            bytes,
+            |downloads| {
+                // SAFETY: it has waited for both blocks, and is noted in them.
+                unsafe { downloads.copy(leg) }
+            },
+        )?;
         entry.existing(copy).uses.read(&end);
         entry.host_is_whole = true;
         self.log.stats.bytes_to_host += bytes as u64;
         self.log.stats.plain_bytes_to_host += entry.bytes as u64;
-        self.log.end(began, &self.downloads, Activity::ToHost, &entry.name, bytes).map(|()| end)
+        Ok(end)
     }
 
     fn spill_from_host(&mut self, slot: usize) -> Result<()> {
@@ -252,14 +261,15 @@ impl Residence {
 
     fn spill_from_device(&mut self, slot: usize) -> Result<()> {
         let bytes = self.entries[slot].bytes;
+        self.downloads.wait(self.entries[slot].plain().uses.writer())?;
+        let stream = self.downloads.stream()?;
         self.spill_with(slot, bytes, |this, file| {
             let plain = this.entries[slot].plain();
-            marks::wait(&this.downloads, plain.uses.writer())?;
             let mut buffer = cpu::try_vec::<u8>(bytes.min(FILE_PIECE), "spilling a buffer")?;
             (0..bytes).step_by(FILE_PIECE).try_for_each(|at| {
                 let piece = &mut buffer[..FILE_PIECE.min(bytes - at)];
-                let source = this.view(plain, Copy::Plain, bytes).columns(at..at + piece.len())?;
-                this.downloads.copy((&mut *piece).into(), source.view())?;
+                let source = this.view(plain).columns(at..at + piece.len())?;
+                stream.copy((&mut *piece).into(), source.view())?;
                 file.write(piece)
             })
         })?;

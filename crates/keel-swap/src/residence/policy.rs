@@ -76,7 +76,7 @@ impl Residence {
 
     /// Runs work that no caller is waiting for. What makes it fail is reported when one is.
     pub(super) fn work_ahead(&mut self, work: impl FnOnce(&mut Self) -> Result<()>) {
-        if !self.uploads.is_recording() {
+        if !self.packer.stream.is_recording() {
             _ = work(self);
         }
     }
@@ -114,9 +114,10 @@ impl Residence {
         crate::compute_stream(&self.device)?;
         self.entries[slot].last_use = self.order.now();
         let need = self.unhurried_need(true);
-        self.while_wanted(slot, |this| this.entries[slot].is_away().then(|| this.fetch(slot, need)))
-            .transpose()
-            .map(drop)
+        if self.entries[slot].is_away() {
+            self.while_wanted(slot, |this| this.fetch(slot, need))?;
+        }
+        self.uploads.send_off()
     }
 
     /// Takes the caller's word for the order of an iteration.
@@ -250,8 +251,18 @@ impl Residence {
             Copy::Host => host.bytes().clamp(HOST_SLABS.0, HOST_SLABS.1).min(self.registered_bytes),
             _ => self.registered_bytes.saturating_sub(device.bytes()),
         };
+        // Slabs that changed sizes have left unused must not pile up.
+        if copy == Copy::Host && host.bytes() / 2 > self.on_host.peak_in_use.max(wish) {
+            self.shrink(copy)?;
+        }
         let tier = self.tier(copy);
         Ok(tier.grow(bytes, copy, wish)?.then(|| tier.take(bytes, slot, copy)).flatten())
+    }
+
+    fn shrink(&mut self, copy: Copy) -> Result<()> {
+        self.downloads.send_off().and(self.uploads.send_off())?;
+        // SAFETY: all work on the tier has just been queued.
+        unsafe { self.tier(copy).shrink() }
     }
 
     /// When no neighbours can make enough room, gives memory back and takes it anew.
@@ -262,7 +273,7 @@ impl Residence {
             let tier = if copy == Copy::Host { &self.on_host } else { &self.on_device };
             let victim = tier.candidates().find(|tenant| self.may_go(tenant, Need::Now));
             if victim.is_none() || !at_once {
-                self.tier(copy).shrink()?;
+                self.shrink(copy)?;
                 if let Some(block) = self.free_room(slot, copy, bytes)? {
                     return Ok(Some(block));
                 }

@@ -68,7 +68,7 @@ pub(crate) struct Tier {
     tenants: BTreeMap<usize, Tenant>,
     ranking: BTreeSet<(Rank, usize)>,
     in_use: usize,
-    peak_in_use: usize,
+    pub peak_in_use: usize,
 }
 
 impl Block {
@@ -140,10 +140,6 @@ impl Tier {
 
     /// Adds memory for a block of `bytes` if the limit allows, and `wish` bytes if it can.
     pub(crate) fn grow(&mut self, bytes: usize, copy: Copy, wish: usize) -> Result<bool> {
-        // Slabs that changed sizes have left unused must not pile up.
-        if self.slabs.are_pinned() && self.slabs.bytes() / 2 > self.peak_in_use.max(wish) {
-            self.shrink()?;
-        }
         // New pages join the free range before them.
         let needed = self.slabs.frontier().map_or(bytes, |frontier| {
             let start = self.free.ending_at(frontier).map_or(frontier, |tail| tail.start);
@@ -156,9 +152,12 @@ impl Tier {
     }
 
     /// Gives back all the memory that it can, so that growing gives it in one piece.
-    pub(crate) fn shrink(&mut self) -> Result<()> {
+    ///
+    /// # Safety
+    /// No work on its free ranges is still to be queued.
+    pub(crate) unsafe fn shrink(&mut self) -> Result<()> {
         for free in self.free.all() {
-            // SAFETY: no block lies in a free range.
+            // SAFETY: no block lies in a free range, and the caller's promise.
             let (released, slab_start) = unsafe { self.slabs.release(free)? };
             if !released.is_empty() {
                 self.claim(&released);

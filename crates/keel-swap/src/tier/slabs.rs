@@ -64,10 +64,6 @@ impl Slabs {
         self.kind == Kind::Exact
     }
 
-    pub(super) fn are_pinned(&self) -> bool {
-        self.kind == Kind::Pinned
-    }
-
     pub(super) fn may_serve(&self, free: &Range<usize>, bytes: usize) -> bool {
         if self.are_exact() { free.len() == bytes } else { free.len() >= bytes }
     }
