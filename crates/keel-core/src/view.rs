@@ -207,7 +207,12 @@ impl<'a, T: Pod> ViewMut<'a, T> {
         self.0.start
     }
 
-    /// The same memory, to read or to ask for its shape.
+    /// Rows and columns.
+    pub fn shape(&self) -> (usize, usize) {
+        self.0.shape()
+    }
+
+    /// The same memory, to read.
     pub fn view(&self) -> View<'_, T> {
         self.0
     }

@@ -18,6 +18,7 @@ device_tests!(
     many_small_buffers_keep_their_contents,
     every_bit_survives_packing,
     held_buffers_cannot_fragment_the_budget,
+    host_copies_cannot_fragment_the_cap,
     the_spill_file_is_private_and_checked,
     threads_share_a_manager,
     the_timeline_is_a_trace,
@@ -248,6 +249,21 @@ fn held_buffers_cannot_fragment_the_budget(device: &Device) {
         );
         assert_eq!(rig.stats().peak_device_bytes, 8 * size);
     }
+}
+
+fn host_copies_cannot_fragment_the_cap(device: &Device) {
+    let mut options = Options::new(3 * 4096);
+    options.host_cap = Some(6 * 4096);
+    let mut rig = Rig::new(device, &options, 6, 4096);
+    rig.sweep(Overwrite);
+    rig.buffers.iter().for_each(|buffer| buffer.evict().unwrap());
+    rig.buffers.push(rig.manager.buffer(3, 1024).unwrap());
+    rig.touch(6, Overwrite);
+    assert!(rig.buffers[6].evict().unwrap_err().to_string().contains("no spill folder"));
+    [0, 2, 4].iter().for_each(|number| rig.buffers[*number].discard().unwrap());
+    rig.buffers[6].evict().unwrap();
+    assert!([1, 3, 5].iter().all(|number| rig.contents(*number) == [*number as u32 + 1; 1024]));
+    assert_eq!(rig.contents(6), [7; 3072]);
 }
 
 fn the_spill_file_is_private_and_checked(device: &Device) {

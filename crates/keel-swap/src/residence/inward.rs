@@ -6,7 +6,7 @@ use keel_core::{Error, Result, Stream, cpu};
 
 use super::Residence;
 use super::outward::FILE_PIECE;
-use super::policy::Need;
+use super::room::Need;
 use crate::Access;
 use crate::conveyor::Leg;
 use crate::marks::{self, Mark};

@@ -3,9 +3,11 @@
 //! Every copy that exists is current. A move first makes the new copy and then gives up the old,
 //! so a failure at any point loses nothing. Predictions only decide which moves are made early.
 
+mod ahead;
 mod inward;
 mod outward;
-mod policy;
+mod ranks;
+mod room;
 
 use std::collections::BTreeSet;
 use std::sync::Arc;

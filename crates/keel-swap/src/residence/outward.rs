@@ -5,7 +5,7 @@ use std::time::Instant;
 
 use keel_core::{Error, Result, cpu};
 
-use super::policy::Need;
+use super::room::Need;
 use super::{Packing, Residence};
 use crate::conveyor::Leg;
 use crate::marks::{self, Mark};

@@ -98,11 +98,7 @@ impl Tier {
         let free = self.free.fits(bytes).find(|free| free.end - bytes >= floor);
         let free = free.filter(|free| self.slabs.may_serve(free, bytes))?;
         let start = if copy == Copy::Packed { free.end - bytes } else { free.start };
-        let range = start..start + bytes;
-        self.tenants.insert(start, Tenant { slot, copy, rank: None, start, end: range.end });
-        self.in_use += bytes;
-        self.peak_in_use = self.peak_in_use.max(self.in_use);
-        Some(Block { uses: self.claim(&range), range })
+        Some(self.settle(start..start + bytes, slot, copy))
     }
 
     /// Whether a block of this size could ever be had.
@@ -154,17 +150,47 @@ impl Tier {
     /// Gives back all the memory that it can, so that growing gives it in one piece.
     ///
     /// # Safety
-    /// No work on its free ranges is still to be queued.
-    pub(crate) unsafe fn shrink(&mut self) -> Result<()> {
+    /// All work on its free ranges has finished.
+    pub(crate) unsafe fn shrink(&mut self) {
         for free in self.free.all() {
             // SAFETY: no block lies in a free range, and the caller's promise.
-            let (released, slab_start) = unsafe { self.slabs.release(free)? };
+            let (released, slab_start) = unsafe { self.slabs.release(free) };
             if !released.is_empty() {
                 self.claim(&released);
             }
             slab_start.map(|start| self.free.walls.remove(&start));
         }
-        Ok(())
+    }
+
+    /// The slot of the first tenant from an address on that has a gap before it, if the gaps
+    /// together come to `bytes`.
+    pub(crate) fn next_after_gap(&self, from: usize, bytes: usize) -> Option<usize> {
+        let is_worthwhile = self.slabs.bytes() - self.in_use >= bytes;
+        let mut later =
+            self.tenants.range(from..).map(|(_, tenant)| tenant).take_while(|_| is_worthwhile);
+        later.find(|tenant| self.gap_before(tenant.start).is_some()).map(|tenant| tenant.slot)
+    }
+
+    /// Moves a block to the start of the gap before it, and returns its old start.
+    pub(crate) fn slide_down(&mut self, block: &mut Block) -> usize {
+        let (old, tenant) = (block.range.clone(), self.tenants[&block.range.start]);
+        let start = self.gap_before(old.start).expect("there is a gap").start;
+        self.give_back(Block { range: old.clone(), uses: Uses::default() });
+        *block = self.settle(start..start + old.len(), tenant.slot, tenant.copy);
+        self.set_rank(block, tenant.rank);
+        old.start
+    }
+
+    fn gap_before(&self, start: usize) -> Option<Range<usize>> {
+        self.free.ending_at(start).filter(|_| !self.free.is_wall(start))
+    }
+
+    fn settle(&mut self, range: Range<usize>, slot: usize, copy: Copy) -> Block {
+        let Range { start, end } = range;
+        self.tenants.insert(start, Tenant { slot, copy, rank: None, start, end });
+        self.in_use += range.len();
+        self.peak_in_use = self.peak_in_use.max(self.in_use);
+        Block { uses: self.claim(&range), range }
     }
 
     /// The lowest address for this kind of copy.

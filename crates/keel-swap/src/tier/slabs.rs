@@ -100,20 +100,16 @@ impl Slabs {
         Ok(Some((start, added)))
     }
 
-    /// Gives back what it can of a range, once the device has finished its work. Returns the
-    /// addresses that lost their memory, and the start of their slab if all of that is gone.
+    /// Gives back what it can of a range. Returns the addresses that lost their memory, and the
+    /// start of their slab if all of that is gone.
     ///
     /// # Safety
-    /// Only work that is queued already uses the range.
-    pub(super) unsafe fn release(
-        &mut self,
-        free: Range<usize>,
-    ) -> Result<(Range<usize>, Option<usize>)> {
-        self.device.wait_for_work()?;
+    /// Nothing uses the range any more.
+    pub(super) unsafe fn release(&mut self, free: Range<usize>) -> (Range<usize>, Option<usize>) {
         let (&start, slab) =
             self.by_start.range_mut(..=free.start).next_back().expect("a range is in a slab");
         let is_whole = free == slab.addresses();
-        // SAFETY: the caller's promise, and the wait above.
+        // SAFETY: the caller's promise.
         let released = if is_whole { free } else { unsafe { slab.release(free) } };
         let is_gone = is_whole || slab.is_hollow();
         if is_gone {
@@ -124,7 +120,7 @@ impl Slabs {
             self.newest = None;
         }
         self.bytes -= released.len();
-        Ok((released, is_gone.then_some(start)))
+        (released, is_gone.then_some(start))
     }
 
     fn add(&mut self, bytes: usize) -> Result<(usize, Range<usize>)> {

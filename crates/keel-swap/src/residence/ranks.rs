@@ -1,0 +1,70 @@
+//! The order in which copies make way.
+
+use std::cmp::Reverse;
+
+use super::Residence;
+use crate::Access;
+use crate::tier::{Copy, Rank};
+
+/// A use within this many steps is too near to make way for work that could wait.
+pub(super) const IMMINENT: usize = 3;
+
+impl Residence {
+    /// Runs `work` with a buffer's copies last in line to make way.
+    pub(super) fn while_wanted<T>(&mut self, slot: usize, work: impl FnOnce(&mut Self) -> T) -> T {
+        self.wanted = Some(slot);
+        self.rerank(slot);
+        let outcome = work(self);
+        self.wanted = None;
+        self.rerank(slot);
+        outcome
+    }
+
+    pub(super) fn rerank(&mut self, slot: usize) {
+        for copy in [Copy::Plain, Copy::Packed, Copy::Host] {
+            if let Some(block) = self.entries[slot].copy(copy) {
+                let rank = self.rank(slot, copy);
+                let tier = if copy == Copy::Host { &mut self.on_host } else { &mut self.on_device };
+                tier.set_rank(block, rank);
+            }
+        }
+    }
+
+    pub(super) fn rank(&self, slot: usize, copy: Copy) -> Option<Rank> {
+        let entry = &self.entries[slot];
+        let has_nowhere_to_go =
+            copy == Copy::Host && self.spill.is_none() && !entry.can_spare(copy);
+        if has_nowhere_to_go || (copy == Copy::Plain && entry.holds > 0) {
+            return None;
+        } else if self.wanted == Some(slot) {
+            return Some(Rank::Wanted);
+        }
+        let is_twin = copy == Copy::Plain && entry.copy(Copy::Packed).is_some();
+        let Some((position, step)) = self.order.next_use(slot) else {
+            return Some(Rank::Unexpected(Reverse(entry.last_use)));
+        };
+        let is_imminent = self.order.cursor().is_some_and(|cursor| position < cursor + IMMINENT);
+        Some(match step.access {
+            _ if is_imminent => Rank::Expected(position),
+            Access::Overwrite if entry.can_spare(copy) => Rank::Spare,
+            _ if is_twin => Rank::Twin(position),
+            _ => Rank::Expected(position),
+        })
+    }
+
+    /// Ranks go stale when a prediction fails, and only those at either end matter.
+    pub(super) fn refresh_ranks(&mut self, copy: Copy) {
+        for from_last in [true, false] {
+            loop {
+                let mut all =
+                    self.tier(copy).candidates().filter(|it| it.rank != Some(Rank::Wanted));
+                let end = if from_last { all.next_back() } else { all.next() };
+                drop(all);
+                match end.filter(|tenant| tenant.rank != self.rank(tenant.slot, tenant.copy)) {
+                    Some(stale) => self.rerank(stale.slot),
+                    None => break,
+                }
+            }
+        }
+    }
+}

@@ -1,0 +1,168 @@
+//! Making room for a copy.
+
+use keel_core::Result;
+
+use super::Residence;
+use super::ranks::IMMINENT;
+use crate::order::Fate;
+use crate::tier::{Block, Copy, Rank, Tenant};
+
+/// How many candidates are searched for one that could be packed.
+const SEARCHED: usize = 128;
+/// Pinning is slow, so small host copies share slabs of these sizes.
+const HOST_SLABS: (usize, usize) = (1 << 20, 64 << 20);
+
+/// How much a request for room may disturb.
+#[derive(Clone, Copy)]
+pub(super) enum Need {
+    /// Everything that is not held.
+    Now,
+    /// Only copies that rank `above` this, and unless it `may_move` data only those that can be spared.
+    Ahead { above: Rank, may_move: bool },
+}
+
+impl Residence {
+    /// A block for a copy, if `need` allows what it takes.
+    pub(super) fn room(
+        &mut self,
+        slot: usize,
+        copy: Copy,
+        bytes: usize,
+        need: Need,
+    ) -> Result<Option<Block>> {
+        if !self.tier(copy).could_hold(bytes, copy) {
+            return Ok(None);
+        }
+        if copy == Copy::Plain && self.registered_bytes > self.on_device.slabs.limit() {
+            self.retire_twin()?;
+        }
+        if let Some(block) = self.free_room(slot, copy, bytes)? {
+            return Ok(Some(block));
+        }
+        self.refresh_ranks(copy);
+        let tier = if copy == Copy::Host { &self.on_host } else { &self.on_device };
+        let is_urgent = matches!(need, Need::Now);
+        if let Some(victims) = tier.victims(bytes, copy, is_urgent, |it| self.may_go(it, need)) {
+            if copy == Copy::Plain && victims.iter().any(|victim| victim.copy == Copy::Packed) {
+                self.pack_another_next_time();
+            }
+            victims.iter().try_for_each(|victim| self.evict(victim.slot, victim.copy))?;
+            return Ok(self.tier(copy).take(bytes, slot, copy));
+        }
+        if is_urgent { self.regroup(slot, copy, bytes) } else { Ok(None) }
+    }
+
+    /// The need of work that saves time, but is not worth displacing what is about to be used.
+    pub(super) fn unhurried_need(&self, may_move: bool) -> Need {
+        Need::Ahead { above: Rank::Expected(self.order.cursor().unwrap_or(0) + IMMINENT), may_move }
+    }
+
+    /// Keeps room for the largest working set of this iteration and the last.
+    pub(super) fn note_working_set(&mut self) {
+        let (peak, since) = &mut self.recent_peak;
+        if self.order.cursor().is_some_and(|cursor| cursor >= *since) {
+            (self.on_device.plain_reserve, *since) = (std::mem::take(peak), self.order.now());
+        }
+        *peak = self.held_bytes.max(*peak);
+        self.on_device.plain_reserve = self.on_device.plain_reserve.max(*peak);
+    }
+
+    /// Whether pinned memory could not hold every buffer.
+    pub(super) fn host_is_tight(&self) -> bool {
+        self.on_host.slabs.limit() < self.registered_bytes + self.registered_bytes / 16
+    }
+
+    /// A twin is going to make way in any case. Using its room first leaves the free room to
+    /// packed copies.
+    fn retire_twin(&mut self) -> Result<()> {
+        let first = self.on_device.candidates().next().map(|tenant| (tenant.slot, tenant.copy));
+        match first.filter(|(slot, copy)| matches!(self.rank(*slot, *copy), Some(Rank::Twin(_)))) {
+            Some((slot, copy)) => self.evict(slot, copy),
+            None => Ok(()),
+        }
+    }
+
+    /// A packed copy that has to leave for a plain one could have stayed if more were packed.
+    fn pack_another_next_time(&mut self) {
+        let could_pack = |tenant: &Tenant| {
+            let entry = &self.entries[tenant.slot];
+            let is_alone = tenant.copy == Copy::Plain && !entry.can_spare(Copy::Plain);
+            is_alone && self.packing_pays(tenant.slot) != Some(false)
+        };
+        let latest_needed = self.on_device.candidates().take(SEARCHED).find(could_pack);
+        if let Some(write) = latest_needed.and_then(|tenant| self.entries[tenant.slot].last_write) {
+            self.order.worsen_fate(write, Fate::Packed);
+        }
+    }
+
+    fn may_go(&self, tenant: &Tenant, need: Need) -> bool {
+        let Need::Ahead { above, may_move } = need else { return true };
+        tenant.rank > Some(above) && (may_move || self.entries[tenant.slot].can_spare(tenant.copy))
+    }
+
+    fn free_room(&mut self, slot: usize, copy: Copy, bytes: usize) -> Result<Option<Block>> {
+        if let Some(block) = self.tier(copy).take(bytes, slot, copy) {
+            return Ok(Some(block));
+        }
+        let (device, host) = (&self.on_device.slabs, &self.on_host.slabs);
+        let wish = match copy {
+            // One large slab leaves no slivers that the cap would count.
+            Copy::Host if self.host_is_tight() => self.registered_bytes,
+            Copy::Host => host.bytes().clamp(HOST_SLABS.0, HOST_SLABS.1).min(self.registered_bytes),
+            _ => self.registered_bytes.saturating_sub(device.bytes()),
+        };
+        // Slabs that changed sizes have left unused must not pile up.
+        if copy == Copy::Host && host.bytes() / 2 > self.on_host.peak_in_use.max(wish) {
+            self.shrink(copy)?;
+        }
+        let tier = self.tier(copy);
+        Ok(tier.grow(bytes, copy, wish)?.then(|| tier.take(bytes, slot, copy)).flatten())
+    }
+
+    /// Leaves the device idle.
+    fn shrink(&mut self, copy: Copy) -> Result<()> {
+        self.downloads.send_off().and(self.uploads.send_off())?;
+        self.device.wait_for_work()?;
+        // SAFETY: all work on the tier has just been queued and waited for.
+        unsafe { self.tier(copy).shrink() };
+        Ok(())
+    }
+
+    /// When no neighbours can make enough room, gives memory back and takes it anew.
+    fn regroup(&mut self, slot: usize, copy: Copy, bytes: usize) -> Result<Option<Block>> {
+        // Emptying all pages at once leaves them in one piece, so that this stays rare.
+        let at_once = self.tier(copy).slabs.page().is_some();
+        loop {
+            let victim = self.tier(copy).candidates().next();
+            if victim.is_none() || !at_once {
+                self.shrink(copy)?;
+                if let Some(block) = self.free_room(slot, copy, bytes)? {
+                    return Ok(Some(block));
+                }
+            }
+            match victim {
+                Some(victim) => self.evict(victim.slot, victim.copy)?,
+                None if copy == Copy::Host => return Ok(self.close_up_host(slot, bytes)),
+                None => return Ok(None),
+            }
+        }
+    }
+
+    /// Slides host copies together until the gaps between them make room. The device is idle.
+    fn close_up_host(&mut self, slot: usize, bytes: usize) -> Option<Block> {
+        let mut from = 0;
+        while let Some(neighbour) = self.on_host.next_after_gap(from, bytes) {
+            let block = self.entries[neighbour].existing(Copy::Host);
+            let old = self.on_host.slide_down(block);
+            // SAFETY: both ranges are in one pinned slab, and no queued work is left to touch it.
+            unsafe {
+                std::ptr::copy(old as *const u8, block.range.start as *mut u8, block.range.len())
+            };
+            from = block.range.end;
+            if let Some(block) = self.on_host.take(bytes, slot, Copy::Host) {
+                return Some(block);
+            }
+        }
+        None
+    }
+}
