@@ -48,8 +48,9 @@ impl Workspace {
         }
 
         let (target, archive) = (&self.target, folder.with_extension("tar.xz"));
+        // The programs share most of their code and all their kernels, which one long window finds.
         cmd!(shell, "tar -cJf {archive} -C {target} keel-gpu-bundle")
-            .env("XZ_OPT", "-1 -T0")
+            .env("XZ_OPT", "-T1 --lzma2=preset=2,dict=384MiB")
             .run()?;
         eprintln!(
             "Unpack {} on the GPU machine and start keel-gpu-bundle/run.sh",
