@@ -15,8 +15,10 @@ device_tests!(
     overwritten_buffers_are_not_fetched,
     hints_stand_in_for_the_first_iteration,
     a_new_order_and_new_sizes_are_learned,
+    many_small_buffers_keep_their_contents,
     every_bit_survives_packing,
     held_buffers_cannot_fragment_the_budget,
+    host_copies_cannot_fragment_the_cap,
     the_spill_file_is_private_and_checked,
     threads_share_a_manager,
     the_timeline_is_a_trace,
@@ -189,6 +191,26 @@ fn a_new_order_and_new_sizes_are_learned(device: &Device) {
     }
 }
 
+/// Their copies are made in batches.
+fn many_small_buffers_keep_their_contents(device: &Device) {
+    let rig = Rig::new(device, &Options::new(16 * MIB), 0, 0);
+    let lengths: Vec<usize> = (0..2000).map(|number| 3 + number * 7919 % 50_000).collect();
+    let buffers: Vec<_> =
+        lengths.iter().map(|len| rig.manager.buffer::<u8>(1, *len).unwrap()).collect();
+    for round in 0..4 {
+        for (number, (buffer, len)) in buffers.iter().zip(&lengths).enumerate() {
+            let mut lease = buffer.acquire(Update).unwrap();
+            let part = lease.view_mut().unwrap().columns(len * round / 4..*len).unwrap();
+            rig.stream.fill(part, (number + round) as u8).unwrap();
+        }
+    }
+    for (number, (buffer, len)) in buffers.iter().zip(&lengths).enumerate() {
+        let last_round = |index: usize| (1..4).filter(|round| index >= len * round / 4).count();
+        let expected: Vec<_> = (0..*len).map(|index| (number + last_round(index)) as u8).collect();
+        assert!(rig.stream.download(buffer.acquire(Read).unwrap().view()).unwrap() == expected);
+    }
+}
+
 fn every_bit_survives_packing(device: &Device) {
     let special = [0, 0, 0, 0, 0, 0x8000_0000, 0x7fc1_2345, 0xff80_0001, 1u32];
     let mut random = fastrand::Rng::with_seed(2);
@@ -227,6 +249,21 @@ fn held_buffers_cannot_fragment_the_budget(device: &Device) {
         );
         assert_eq!(rig.stats().peak_device_bytes, 8 * size);
     }
+}
+
+fn host_copies_cannot_fragment_the_cap(device: &Device) {
+    let mut options = Options::new(3 * 4096);
+    options.host_cap = Some(6 * 4096);
+    let mut rig = Rig::new(device, &options, 6, 4096);
+    rig.sweep(Overwrite);
+    rig.buffers.iter().for_each(|buffer| buffer.evict().unwrap());
+    rig.buffers.push(rig.manager.buffer(3, 1024).unwrap());
+    rig.touch(6, Overwrite);
+    assert!(rig.buffers[6].evict().unwrap_err().to_string().contains("no spill folder"));
+    [0, 2, 4].iter().for_each(|number| rig.buffers[*number].discard().unwrap());
+    rig.buffers[6].evict().unwrap();
+    assert!([1, 3, 5].iter().all(|number| rig.contents(*number) == [*number as u32 + 1; 1024]));
+    assert_eq!(rig.contents(6), [7; 3072]);
 }
 
 fn the_spill_file_is_private_and_checked(device: &Device) {
