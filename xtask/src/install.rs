@@ -53,9 +53,11 @@ impl Workspace {
         let shell = &self.shell;
         let scratch = shell.create_temp_dir()?;
         let _inside = shell.push_dir(scratch.path());
-        let exported = cmd!(shell, "nm -D --defined-only -j {built}/libkeel.so").read()?;
-        shell.write_file("exported", &exported)?;
-        let roots = exported.lines().map(|symbol| format!("--undefined={symbol}"));
+        let exported = cmd!(shell, "nm -D --defined-only {built}/libkeel.so").read()?;
+        let exported: Vec<_> =
+            exported.lines().filter_map(|line| line.rsplit(' ').next()).collect();
+        shell.write_file("exported", exported.join("\n") + "\n")?;
+        let roots = exported.iter().map(|symbol| format!("--undefined={symbol}"));
         // The final link would merge a section group with another library's, local symbols or not.
         let link = ["-r", "--gc-sections", "--force-group-allocation", "--strip-debug"];
         for step in [

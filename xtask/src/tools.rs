@@ -14,9 +14,8 @@ impl Workspace {
 
     pub(crate) fn provide_nvcc(&self) -> Result<()> {
         if self.builds_kernels() && keel_build::find_nvcc().is_none() {
-            let (major, minor) = keel_build::FETCHED_RELEASE;
-            let wheels = format!("cuda-toolkit[nvcc,cudart,cccl,crt,nvvm]=={major}.{minor}.*");
-            self.fetch("nvcc", &wheels, keel_build::FETCHED_CUDA)
+            let wheels = "cuda-toolkit[nvcc,cudart,cccl,crt,nvvm]==13.0.*";
+            self.fetch("nvcc", wheels, keel_build::FETCHED_CUDA)
                 .context("nvcc could not be fetched; --cpu-only does without it")?;
             // Naming the compiler makes cargo rebuild what it built without one.
             self.shell.set_var("NVCC", keel_build::find_nvcc().context("the wheels hold no nvcc")?);

@@ -18,9 +18,6 @@ const DEFAULT_ARCHS: [u32; 6] = [75, 80, 86, 90, 100, 120];
 /// Where `cargo xtask` installs NVIDIA's compiler wheels, relative to the repository.
 pub const FETCHED_CUDA: &str = "target/tools/cuda";
 
-/// The release that it installs there.
-pub const FETCHED_RELEASE: (u32, u32) = (13, 0);
-
 /// Writes `$OUT_DIR/<name>.fatbin` for each `<name>.cu`; an empty one if there is no compiler.
 ///
 /// A name that ends in `_sm90a` is compiled for Hopper alone, with its own instructions.
@@ -36,7 +33,7 @@ pub fn compile_kernels(folder: &str) {
         println!("cargo::rerun-if-env-changed={variable}");
     }
     let compiler = Compiler::choose();
-    println!("cargo::rustc-env=KEEL_CUDA_MAJOR={}", compiler.as_ref().map_or(0, |c| c.release.0));
+    println!("cargo::rustc-env=KEEL_CUDA_MAJOR={}", compiler.as_ref().map_or(0, |c| c.major));
 
     let out_dir = PathBuf::from(env::var_os("OUT_DIR").expect("cargo sets OUT_DIR"));
     for entry in fs::read_dir(&sources).expect("the kernel folder is readable") {
@@ -68,8 +65,7 @@ fn repository() -> &'static Path {
 
 struct Compiler {
     nvcc: PathBuf,
-    /// Major and minor.
-    release: (u32, u32),
+    major: u32,
     archs: Vec<u32>,
 }
 
@@ -104,10 +100,10 @@ impl Compiler {
             let output = output.map_err(|error| format!("{name} does not start: {error}"))?;
             Ok::<_, String>(String::from_utf8_lossy(&output.stdout).into_owned())
         };
-        let release = release_in(&ask("--version")?).filter(|(major, _)| *major >= 12);
-        let release = release.ok_or(format!("{name} is not nvcc 12 or later; {ADVICE}"))?;
+        let major = major_in(&ask("--version")?).filter(|major| *major >= 12);
+        let major = major.ok_or(format!("{name} is not nvcc 12 or later; {ADVICE}"))?;
         let archs = choose_archs(requested, &ask("--list-gpu-code")?)?;
-        Ok(Self { nvcc, release, archs })
+        Ok(Self { nvcc, major, archs })
     }
 
     fn fatbin(&self, source: &Path) -> Vec<u8> {
@@ -115,14 +111,12 @@ impl Compiler {
         // SAFETY: build scripts call this from their only thread.
         unsafe { env::set_var("NVCC", &self.nvcc) };
         let mut build = cc::Build::new();
-        build.cuda(true).cudart("none").debug(false).opt_level(3);
-        // Another release may warn of something new, which must not stop a user's build.
-        build.warnings_into_errors(self.release == FETCHED_RELEASE);
+        build.cuda(true).cudart("none").debug(false).opt_level(3).warnings_into_errors(true);
         // No implicit fused multiply-adds: kernels spell them out, to match the CPU's bits.
         build.flags(
             ["-fatbin", "-std=c++17", "--fmad=false", "--threads=0", "--compress-mode=size"]
                 .into_iter()
-                .filter(|flag| self.release.0 >= 13 || !flag.starts_with("--compress")),
+                .filter(|flag| self.major >= 13 || !flag.starts_with("--compress")),
         );
         if !source.to_string_lossy().ends_with("_sm90a.cu") {
             build.flags(
@@ -141,9 +135,8 @@ impl Compiler {
     }
 }
 
-fn release_in(version: &str) -> Option<(u32, u32)> {
-    let (major, minor) = version.split_once("release ")?.1.split(',').next()?.split_once('.')?;
-    Some((major.parse().ok()?, minor.parse().ok()?))
+fn major_in(version: &str) -> Option<u32> {
+    version.split_once("release ")?.1.split('.').next()?.parse().ok()
 }
 
 /// `listed` is what `nvcc --list-gpu-code` prints.
@@ -178,7 +171,7 @@ mod tests {
 
     #[test]
     fn an_unusable_compiler_is_explained() {
-        assert_eq!(release_in("Cuda compilation tools, release 12.0, V12.0.76"), Some((12, 0)));
+        assert_eq!(major_in("Cuda compilation tools, release 12.0, V12.0.76"), Some(12));
         let problem =
             |nvcc: Option<&str>| Compiler::examine(nvcc.map(Into::into), "").err().unwrap();
         assert!(problem(None).contains("not found; install"));
