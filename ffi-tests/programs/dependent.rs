@@ -1,9 +1,19 @@
 //! The main file of a crate that depends on Keel by its Git URL. It multiplies two matrices, and
 //! then does what examples/tsunami.c does.
 
+use std::path::PathBuf;
+
+use clap::Parser;
 use keel_core::{Buffer, Device, Result};
 use keel_matrix::{Blend, Factor, Precision, multiply};
 use keel_wave::{Model, Parameters, Solver};
+
+#[derive(Parser)]
+struct Inputs {
+    grid: PathBuf,
+    source: PathBuf,
+    gauges: PathBuf,
+}
 
 fn main() -> Result<()> {
     let device = Device::default_device()?;
@@ -15,9 +25,9 @@ fn main() -> Result<()> {
     multiply(&stream, square.view_mut(), left, right, assign, Precision::Full)?;
     assert_eq!(stream.download(square.view())?, [14.0]);
 
-    let paths: Vec<String> = std::env::args().skip(1).collect();
-    let mut model = Model::load(&paths[0], &paths[1], &Parameters::default())?;
-    model.load_gauges(&paths[2])?;
+    let Inputs { grid, source, gauges } = Inputs::parse();
+    let mut model = Model::load(&grid, &source, &Parameters::default())?;
+    model.load_gauges(gauges)?;
     let mut solver = Solver::new(model, &device)?;
     solver.advance((4.0 * 3600.0 / solver.description().time_step) as u64 + 1)?;
     let results = solver.gauge_results()?;

@@ -57,7 +57,9 @@ impl Workspace {
 
         let dependencies =
             ["core", "matrix", "wave"].map(|name| format!("keel-{name}.git = {url:?}\n"));
-        let package = "[package]\nname = 'dependent'\nedition = '2024'\n[dependencies]\n";
+        // With clap, as in keel-cli, the dependencies have the features that they were built with.
+        let package = "[package]\nname = 'dependent'\nedition = '2024'\n\
+                       [dependencies]\nclap = { version = '4', features = ['derive'] }\n";
         shell.write_file("Cargo.toml", package.to_owned() + &dependencies.concat())?;
         shell.copy_file(root.join("Cargo.lock"), ".")?;
         shell.copy_file(
