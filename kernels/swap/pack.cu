@@ -6,6 +6,18 @@ constexpr uint32_t TILE_QUADS = THREADS * LOADS, TILE_WORDS = 4 * TILE_QUADS;
 constexpr uint32_t MASK_BYTES = TILE_WORDS / 8, LINE = 128, COUNTERS = 4096;
 constexpr uint32_t NARROW_BITS = 28, NARROW_MASK = (1u << NARROW_BITS) - 1;
 
+// As many of these blocks as a multiprocessor holds; ptxas warns of more.
+constexpr uint32_t resident(uint32_t blocks) {
+#if __CUDA_ARCH__ == 800 || __CUDA_ARCH__ == 900 || __CUDA_ARCH__ == 1000
+    constexpr uint32_t most = 2048 / THREADS;
+#elif __CUDA_ARCH__ == 750
+    constexpr uint32_t most = 1024 / THREADS;
+#else
+    constexpr uint32_t most = 1536 / THREADS;
+#endif
+    return blocks < most ? blocks : most;
+}
+
 // Mirrors `Args` in keel-swap's pack/gpu.rs.
 struct Args {
     uint4* plain;
@@ -95,7 +107,7 @@ __device__ uint32_t stored_word(const Record& record, Entry entry, uint32_t inde
     return word | (record.words[stored + index / 7] - entry.base()) >> 4 * (index % 7) << NARROW_BITS;
 }
 
-extern "C" __global__ void __launch_bounds__(THREADS, 3) pack(const __grid_constant__ Args args) {
+extern "C" __global__ void __launch_bounds__(THREADS, resident(3)) pack(const __grid_constant__ Args args) {
     __shared__ Record record;
     __shared__ uint64_t place;
     // One below the least word that is not zero, and the greatest.
@@ -142,7 +154,7 @@ extern "C" __global__ void __launch_bounds__(THREADS, 3) pack(const __grid_const
     }
 }
 
-extern "C" __global__ void __launch_bounds__(THREADS, 4) unpack(const __grid_constant__ Args args) {
+extern "C" __global__ void __launch_bounds__(THREADS, resident(4)) unpack(const __grid_constant__ Args args) {
     __shared__ Record record;
     for (uint64_t tile = blockIdx.x; tile * TILE_QUADS < args.quads; tile += gridDim.x) {
         const Entry entry = *packed_at<Entry>(args, 8 * tile);
