@@ -140,8 +140,8 @@ pub unsafe extern "C" fn keel_swap_manager_hint(
 pub unsafe extern "C" fn keel_swap_manager_synchronize(
     manager: *const keel_swap_manager,
 ) -> keel_status {
-    // SAFETY: keel.h's rule for pointers.
     guard("keel_swap_manager_synchronize", || {
+        // SAFETY: keel.h's rule for pointers.
         unsafe { ffi::borrow(manager, "manager") }?.0.synchronize()
     })
 }
