@@ -22,7 +22,7 @@ fn passes(program: Program, devices: &[&str]) {
 fn with_host_types(caller: &str, standard: &str, package: &str) -> Program {
     let source = format!("ffi-tests/programs/{caller}");
     let host = format!("-I{}", repository().join(format!("{source}-host")).display());
-    Program::build_with(&format!("{source}.cpp"), standard, package, &[&host])
+    Program::build_with(format!("{source}.cpp"), standard, package, &[&host])
 }
 
 fn matrices_work_from_c_and_cpp(devices: &[&str]) {

@@ -11,7 +11,7 @@ program_tests!(the_solver_works_from_c_and_cpp, the_example_finds_easywaves_heig
 
 fn passes_linked_both_ways(source: &str, standard: &str, devices: &[&str]) {
     for package in ["keel", "keel-static"] {
-        let program = Program::build(&format!("ffi-tests/programs/{source}"), standard, package);
+        let program = Program::build(format!("ffi-tests/programs/{source}"), standard, package);
         for device in devices {
             assert_eq!(succeed(program.on(device).arg(repository().join("data"))), "ok\n");
         }

@@ -8,7 +8,7 @@ use keel_core::testing::repository;
 program_tests!(tasks_and_the_bench_work_from_cpp, atmi_works_from_c_and_cpp);
 
 fn passes(source: &str, standard: &str, package: &str, devices: &[&str]) {
-    let program = Program::build(&format!("ffi-tests/programs/{source}"), standard, package);
+    let program = Program::build(format!("ffi-tests/programs/{source}"), standard, package);
     devices.iter().for_each(|device| assert_eq!(succeed(&mut program.on(device)), "ok\n"));
 }
 
