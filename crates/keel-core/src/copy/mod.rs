@@ -122,8 +122,9 @@ impl Stream {
         }
         let pieces = Pieces::new(transfer.rows, transfer.width, 1)?;
         let mut snapshot = Vec::<u8>::new();
-        if !self.is_immediate() && !self.may_outlast_call(from) {
-            // Like the driver, take the data now and deliver it in stream order.
+        if !self.is_immediate() && !self.may_outlast_call(from) && self.may_outlast_call(to) {
+            // Like the driver, take the data now and deliver it in stream order. A copy that is
+            // waited for reads in that order too, since queued work may still write its source.
             snapshot = cpu::try_vec(transfer.bytes(), "an upload")?;
             let [taking, delivering] = transfer.through(snapshot.as_mut_ptr() as usize);
             // SAFETY: the source is borrowed for this call, and the snapshot has its shape.
@@ -131,8 +132,8 @@ impl Stream {
             transfer = delivering;
         }
         self.run_on_cpu(direction(to, from), move || {
-            // SAFETY: pooled memory outlives queued work, a borrowed source was replaced by the
-            // snapshot, and a borrowed target is waited for below.
+            // SAFETY: pooled memory outlives queued work. Borrowed memory was replaced by the
+            // snapshot, or is waited for below.
             unsafe { transfer.run_on_host(&pieces) };
             drop(snapshot);
         })?;

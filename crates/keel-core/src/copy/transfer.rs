@@ -71,7 +71,9 @@ impl Transfer {
     /// Both sides are valid host memory, and they do not overlap.
     pub(super) unsafe fn run_on_host(&self, pieces: &Pieces) {
         // SAFETY: the caller's promise; the pieces are disjoint.
-        pieces.for_each(|row, bytes| unsafe { self.copy_stretch(row, bytes) });
+        pieces.for_each(|row, bytes| unsafe {
+            self.copy_stretch(row, bytes, ptr::copy_nonoverlapping)
+        });
     }
 
     /// Copies some of its bytes, counted row after row, on the calling thread.
@@ -83,21 +85,19 @@ impl Transfer {
             let before = row * self.width;
             let (first, end) =
                 (bytes.start.saturating_sub(before), self.width.min(bytes.end - before));
-            let (to, from) = self.row(row);
             // SAFETY: the caller's promise.
-            unsafe { copy((from + first) as *const u8, (to + first) as *mut u8, end - first) };
+            unsafe { self.copy_stretch(row, first..end, copy) };
         }
     }
 
-    unsafe fn copy_stretch(&self, row: usize, bytes: Range<usize>) {
+    /// # Safety
+    /// As for [`Self::run_on_host`], and the bytes lie within the row.
+    #[inline(always)]
+    unsafe fn copy_stretch(&self, row: usize, bytes: Range<usize>, copy: CopyBytes) {
         let (to, from) = self.row(row);
-        // SAFETY: both callers were promised valid host memory that does not overlap.
+        // SAFETY: the caller's promise.
         unsafe {
-            ptr::copy_nonoverlapping(
-                (from + bytes.start) as *const u8,
-                (to + bytes.start) as *mut u8,
-                bytes.len(),
-            )
+            copy((from + bytes.start) as *const u8, (to + bytes.start) as *mut u8, bytes.len())
         };
     }
 
