@@ -74,16 +74,20 @@ impl Lattice {
         (west - allowance..=east + allowance).contains(&lon).then_some(lon)
     }
 
-    /// Bilinear, at a point that [`nodes_covered`] admits.
-    pub(super) fn interpolate(&self, lon: f64, lat: f64) -> f64 {
+    /// Where a meridian that [`nodes_covered`] admits lies among the columns.
+    pub(super) fn column(&self, lon: f64) -> Between {
+        locate((lon - self.geometry.west) / self.geometry.lon_step(), self.geometry.nx)
+    }
+
+    /// The same for a parallel, among the rows.
+    pub(super) fn row(&self, lat: f64) -> Between {
+        locate((lat - self.geometry.south) / self.geometry.lat_step(), self.geometry.ny)
+    }
+
+    /// Bilinear.
+    #[inline]
+    pub(super) fn interpolate(&self, (i, east): Between, (j, north): Between) -> f64 {
         let geometry = &self.geometry;
-        let locate = |cells: f64, count: usize| {
-            let cells = cells.clamp(0.0, (count - 1) as f64);
-            let index = (cells as usize).min(count - 2);
-            (index, cells - index as f64)
-        };
-        let (i, east) = locate((lon - geometry.west) / geometry.lon_step(), geometry.nx);
-        let (j, north) = locate((lat - geometry.south) / geometry.lat_step(), geometry.ny);
         let along_row = |j: usize| {
             let pair = &self.uplift[j * geometry.nx + i..];
             (1.0 - east) * pair[0] + east * pair[1]
@@ -155,4 +159,13 @@ pub(super) fn nodes_covered(lattice: Geometry, sea: &Sea) -> Result<Window> {
         sea.swap_hint((lattice.west + lattice.east) / 2.0, (lattice.south + lattice.north) / 2.0)
     );
     Ok(window)
+}
+
+/// A node, and the share of the way to the next.
+type Between = (usize, f64);
+
+fn locate(cells: f64, count: usize) -> Between {
+    let cells = cells.clamp(0.0, (count - 1) as f64);
+    let index = (cells as usize).min(count - 2);
+    (index, cells - index as f64)
 }

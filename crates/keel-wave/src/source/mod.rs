@@ -169,21 +169,22 @@ impl Surface<'_> {
     fn rise(&self, lattice: &Lattice, planes: &[Plane]) -> Result<Vec<f32>> {
         let Self { sea, parameters, floor, window } = *self;
         let mut heights = cpu::try_vec::<f32>(floor.len(), "the sea's displacement")?;
+        let meridian = |i: usize| {
+            let lon = sea.geometry.lon(i);
+            let lon = if sea.is_periodic() { lattice.meridian(lon)? } else { lon };
+            Some((i, lon, lattice.column(lon)))
+        };
+        let meridians: Vec<_> = floor.columns().filter_map(meridian).collect();
         heights.par_chunks_mut(floor.nx).zip(floor.rows()).for_each(|(row, j)| {
-            for (height, i) in
-                row.iter_mut().zip(floor.columns()).filter(|(_, i)| sea.depth(*i, j) > 0.0)
-            {
-                let (lon, lat) = (sea.geometry.lon(i), sea.geometry.lat(j));
-                let Some(lon) = (if sea.is_periodic() { lattice.meridian(lon) } else { Some(lon) })
-                else {
-                    continue;
-                };
-                let mut rise = lattice.interpolate(lon, lat);
+            let lat = sea.geometry.lat(j);
+            let parallel = lattice.row(lat);
+            for &(i, lon, column) in meridians.iter().filter(|(i, ..)| sea.depth(*i, j) > 0.0) {
+                let mut rise = lattice.interpolate(column, parallel);
                 if parameters.horizontal_motion {
                     rise += horizontal::rise(planes, (lon, lat), sea, (i, j));
                 }
                 // Adding 0 turns -0 into 0, which is what still water holds.
-                *height = rise as f32 + 0.0;
+                row[i - floor.i] = rise as f32 + 0.0;
             }
         });
         if parameters.kajiura_filter {
