@@ -38,11 +38,11 @@ impl Lane {
         };
         let mut times = Vec::new();
         if !gauges.is_empty() {
-            solver.copy_out(&solver.state.arrivals, whole, self.landing.view_mut())?;
+            solver.copy_out(solver.state.arrivals(), whole, self.landing.view_mut())?;
             times = at_gauges(self.landed()?);
             solver.stamps_to_times(&mut times);
         }
-        solver.copy_out(&solver.state.max_heights, whole, self.landing.view_mut())?;
+        solver.copy_out(solver.state.max_heights(), whole, self.landing.view_mut())?;
         let max_heights = self.landed()?;
         Ok((max_heights, solver.results_from(times, at_gauges(max_heights))))
     }
@@ -64,7 +64,7 @@ impl Lane {
             solver.ask(steps)?;
             solvers.push(solver);
         }
-        let mut batch = Batch::default();
+        let mut batch = Batch::among_others();
         while solvers.first().is_some_and(|first| first.steps_queued < steps) {
             queue_pass(&mut solvers, steps, &mut batch)?;
         }

@@ -66,6 +66,8 @@ struct GaugePatch {
 pub(super) struct Batch {
     passes: Vec<Arguments>,
     launch: Option<([Kernel; 2], u32)>,
+    /// Blocks that start early and wait would then keep other streams' blocks off the GPU.
+    shares_gpu: bool,
 }
 
 /// Mirrors `Pass` in pass.cuh.
@@ -189,6 +191,11 @@ fn past_margin<T: Pod>(table: &Buffer<T>) -> *const T {
 }
 
 impl Batch {
+    /// For one of several streams.
+    pub(super) fn among_others() -> Self {
+        Self { shares_gpu: true, ..Self::default() }
+    }
+
     /// Launches the passes that were queued since the last call.
     pub(super) fn launch(&mut self, stream: &Stream) -> Result<()> {
         let Some(([single, batched], blocks)) = self.launch.take() else { return Ok(()) };
@@ -198,9 +205,13 @@ impl Batch {
             match &self.passes[..] {
                 [pass] => {
                     let launch = Launch::linear(blocks, THREADS as u32);
-                    stream.launch("wave.pass", single, Launch { start_early: true, ..launch }, pass)
+                    stream.launch(
+                        "wave.pass",
+                        single,
+                        Launch { start_early: !self.shares_gpu, ..launch },
+                        pass,
+                    )
                 }
-                // No early start: waiting blocks would keep other streams' blocks off the GPU.
                 passes => {
                     let grid = [blocks.div_ceil(TILES_PER_BLOCK), passes.len() as u32, 1];
                     let launch = Launch { grid, ..Launch::linear(1, THREADS as u32) };

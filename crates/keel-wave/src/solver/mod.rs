@@ -17,7 +17,7 @@ use std::sync::Arc;
 use std::time::{Duration, Instant};
 
 use bytemuck::Pod;
-use keel_core::{Buffer, Device, Error, Event, Result, Stream, View, ViewMut, require};
+use keel_core::{Device, Error, Event, Result, Stream, View, ViewMut, require};
 use rayon::ThreadPool;
 pub use samples::Series;
 
@@ -233,14 +233,14 @@ impl Solver {
         self.synchronize()?;
         match field {
             Field::Height => self.copy_out(self.state.heights(), window, values.into()),
-            Field::MaxHeight => self.copy_out(&self.state.max_heights, window, values.into()),
+            Field::MaxHeight => self.copy_out(self.state.max_heights(), window, values.into()),
             Field::Depth => {
-                self.copy_out(&self.state.depths, window, (&mut *values).into())?;
+                self.copy_out(self.state.depths.view(), window, (&mut *values).into())?;
                 values.iter_mut().for_each(|depth| *depth = depth.max(0.0));
                 Ok(())
             }
             Field::ArrivalTime => {
-                self.copy_out(&self.state.arrivals, window, (&mut *values).into())?;
+                self.copy_out(self.state.arrivals(), window, (&mut *values).into())?;
                 self.stamps_to_times(values);
                 Ok(())
             }
@@ -293,12 +293,12 @@ impl Solver {
 
     fn copy_out<T: Pod>(
         &self,
-        field: &Buffer<T>,
+        field: View<'_, T>,
         window: Window,
         target: ViewMut<'_, T>,
     ) -> Result<()> {
         let window = Window { i: window.i + self.margin, ..window };
-        let source: View<'_, T> = field.view().rows(window.rows())?.columns(window.columns())?;
+        let source = field.rows(window.rows())?.columns(window.columns())?;
         self.stream.copy(target.reshape(window.ny, window.nx)?, source)
     }
 
