@@ -34,7 +34,7 @@ __device__ T norm_slope(T x, T norm, T p) {
     return norm == 0 || x == 0 ? T(0) : sign(x) * power(fabs(x) / norm, p - 1);
 }
 
-#define FUNCTIONS(F)                                                          \
+#define FUSABLE_FUNCTIONS(F)                                                  \
     F(Copy, 1, 1, x)                                                          \
     F(Scale, 2, 1, a * x)                                                     \
     F(Shift, 3, 1, x + a)                                                     \
@@ -63,14 +63,18 @@ __device__ T norm_slope(T x, T norm, T p) {
     F(ExpLinear, 26, 1, x < 0 ? exp(x) : x + 1)                               \
     F(Log, 27, 1, log(x))                                                     \
     F(LogAtLeast, 28, 1, log(x < a ? a : x))                                  \
-    F(Pow, 29, 1, power(x, a))                                                \
-    F(PowAbs, 30, 1, power(fabs(x), a) * (x < 0 && b != 0 ? T(-1) : T(1)))    \
     F(Sigmoid, 31, 1, 1 / (1 + exp(-x)))                                      \
     F(Tanh, 32, 1, tanh(x))                                                   \
     F(Softplus, 33, 1, softplus(x))                                           \
     F(SigmoidGradient, 34, 2, x * (1 - x) * y)                                \
     F(TanhGradient, 35, 2, fma(-x, x, T(1)) * y)                              \
-    F(TwoSlopes, 36, 4, y * (x > 0 ? z : w))                                  \
-    F(NormGradient, 37, 3, norm_slope(x, y, a) * z)                           \
     F(L1Weight, 38, 2, l1_crosses_zero(x, y, a, b) ? T(0) : x - a * sign(x))  \
     F(L1Gradient, 39, 2, l1_crosses_zero(x, y, a, b) ? T(0) : y)
+
+#define SOLITARY_FUNCTIONS(F)                                                 \
+    F(Pow, 29, 1, power(x, a))                                                \
+    F(PowAbs, 30, 1, power(fabs(x), a) * (x < 0 && b != 0 ? T(-1) : T(1)))    \
+    F(TwoSlopes, 36, 4, y * (x > 0 ? z : w))                                  \
+    F(NormGradient, 37, 3, norm_slope(x, y, a) * z)
+
+#define FUNCTIONS(F) FUSABLE_FUNCTIONS(F) SOLITARY_FUNCTIONS(F)

@@ -31,11 +31,6 @@ struct FusedArgs {
     int64_t threads_ahead;
 };
 
-// Powers are long code, and slow enough to gain nothing here.
-constexpr __device__ bool is_fusable(int number, int inputs) {
-    return inputs <= MAX_INPUTS && number != 29 && number != 30 && number != 37;
-}
-
 // Starts copying a thread's packs of the inputs that are whole matrices, so that it waits for
 // memory once. They bypass the L1 cache, which keeps the rows that are broadcast.
 template <typename T, int PACKS>
@@ -123,17 +118,16 @@ __device__ __forceinline__ void fused(const FusedArgs& args) {
         if (int(step.function) >= 2 << 8) fetch(step, 1);
         fetch(step, 0);
         switch (int(step.function) & 0xff) {
-#define APPLY(name, number, inputs, formula)                                                                 \
-    case number:                                                                                             \
-        if constexpr (is_fusable(number, inputs)) {                                                          \
-            _Pragma("unroll") for (int n = 0; n < PACKS * LANES<T>; ++n) {                                   \
-                const int p = n / LANES<T>, i = n % LANES<T>;                                                \
-                [[maybe_unused]] const T x = in[0][p].lane[i], y = in[1][p].lane[i], z = in[2][p].lane[i], w = 0; \
-                in[0][p].lane[i] = formula;                                                                  \
-            }                                                                                                \
-        }                                                                                                    \
+#define APPLY(name, number, inputs, formula)                                                              \
+    case number:                                                                                          \
+        static_assert(inputs <= MAX_INPUTS);                                                              \
+        _Pragma("unroll") for (int n = 0; n < PACKS * LANES<T>; ++n) {                                    \
+            const int p = n / LANES<T>, i = n % LANES<T>;                                                 \
+            [[maybe_unused]] const T x = in[0][p].lane[i], y = in[1][p].lane[i], z = in[2][p].lane[i];    \
+            in[0][p].lane[i] = formula;                                                                   \
+        }                                                                                                 \
         break;
-            FUNCTIONS(APPLY)
+            FUSABLE_FUNCTIONS(APPLY)
             default: __builtin_unreachable();
         }
         if (!step.target.start) continue;
@@ -152,7 +146,4 @@ KERNELS(fused, (THREADS), FusedArgs, fused<T, 1>(args))
 KERNELS(fused_two, (THREADS, 4), FusedArgs, fused<T, 2>(args))
 
 // For f64, four packs would not fit the registers.
-extern "C" __global__ void __launch_bounds__(THREADS, 3) fused_four_f32(const __grid_constant__ FusedArgs args) {
-    await_predecessor();
-    fused<float, 4>(args);
-}
+KERNEL(fused_four_f32, (THREADS, 3), FusedArgs, fused<float, 4>(args))

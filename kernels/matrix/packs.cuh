@@ -7,6 +7,8 @@
 #include <cmath>
 #include <cstdint>
 
+#include "turn.cuh"
+
 constexpr int THREADS = 256;
 
 template <typename T>
@@ -116,14 +118,6 @@ __device__ __forceinline__ void store(T* address, unsigned mask, const Pack<T>& 
 
 __device__ inline uint64_t thread_index() { return uint64_t(blockIdx.x) * THREADS + threadIdx.x; }
 
-// Every kernel starts with this. From Hopper on, a kernel is set up while its predecessor still
-// runs, which hides most of the gap between short ones.
-__device__ inline void await_predecessor() {
-#if __CUDA_ARCH__ >= 900
-    asm volatile("griddepcontrol.wait;" ::: "memory");
-#endif
-}
-
 template <typename Value>
 __device__ Value exchange(Value value, int distance) {
     unsigned words[sizeof(Value) / 4];
@@ -155,18 +149,7 @@ __device__ Value merge_across(Value value, Merge merge) {
     return value;
 }
 
-#define LAUNCH_BOUNDS(...) __launch_bounds__(__VA_ARGS__)
-
 // Defines the kernels `name_f32` and `name_f64`, whose body sees their element type as T.
-// `bounds` is the argument list of __launch_bounds__.
-#define KERNELS(name, bounds, Args, ...)                                                            \
-    extern "C" __global__ void LAUNCH_BOUNDS bounds name##_f32(const __grid_constant__ Args args) { \
-        using T = float;                                                                            \
-        await_predecessor();                                                                        \
-        __VA_ARGS__;                                                                                \
-    }                                                                                               \
-    extern "C" __global__ void LAUNCH_BOUNDS bounds name##_f64(const __grid_constant__ Args args) { \
-        using T = double;                                                                           \
-        await_predecessor();                                                                        \
-        __VA_ARGS__;                                                                                \
-    }
+#define KERNELS(name, bounds, Args, ...)                           \
+    KERNEL(name##_f32, bounds, Args, using T = float; __VA_ARGS__) \
+    KERNEL(name##_f64, bounds, Args, using T = double; __VA_ARGS__)

@@ -7,6 +7,7 @@
 #include "product/direct.cuh"
 #include "product/hopper.cuh"
 #include "product/plain.cuh"
+#include "product/prepare.cuh"
 
 namespace {
 
@@ -63,13 +64,6 @@ __device__ inline uint64_t large_sums(const Sums& sums, int depth) {
     return uint64_t(bits[1]) << 32 | bits[0];
 }
 
-__device__ inline float magnitude(const Sums& sums) {
-    float totals[4] = {};
-#pragma unroll
-    for (int i = 0; i < SUMS; ++i) totals[i % 4] += fabsf(sums[i]);
-    return totals[0] + totals[1] + totals[2] + totals[3];
-}
-
 // Stores a warp's 16 rows, unless one of their sums cannot be vouched for.
 __device__ inline void finish(const Product& product, int tile_row, int tile_column, Sums& sums, uint64_t large, float peak, float cross) {
     const int lane = threadIdx.x % 32, warp = threadIdx.x / 32;
@@ -103,7 +97,7 @@ __device__ inline void finish(const Product& product, int tile_row, int tile_col
     const float pairs = sum_over_warp(float(rows[0].nonzeros + rows[1].nonzeros) * nonzeros);
     const float terms = pairs / (product.depth * sum_over_warp(((rows[0].nonzeros != 0) + (rows[1].nonzeros != 0)) * nonzero_columns));
     const bool is_in_range = (max(int(rows[0].exponent), int(rows[1].exponent)) + top_exponent <= highest) & !(tiny & nonzero & ~large);
-    const bool is_sound = __all_sync(~0u, is_in_range) & is_as_exact_as_sgemm(terms, product.depth, sum_over_warp(peak), sum_over_warp(cross));
+    const bool is_sound = __all_sync(~0u, is_in_range) & is_as_exact_as_sgemm(terms, sum_over_warp(margin_of(product.depth, peak, cross)));
     product.unsound[(tile_row * (product.factors[1].padded_lines / TILE) + tile_column) * CONSUMER_WARPS + warp] = !is_sound;
     if (!is_sound) return;
 
@@ -173,7 +167,8 @@ __device__ inline void consume(const Product& product, Pipeline pipeline) {
 }  // namespace
 
 // Two warpgroups multiply, and one thread of a third fetches for them.
-extern "C" __global__ void __cluster_dims__(2) __launch_bounds__(384, 1) multiply_halves(const __grid_constant__ Product product) {
+extern "C" __global__ void __cluster_dims__(2) __launch_bounds__(384, 1) multiply_halves(const __grid_constant__ Turn<Product> turn) {
+    const Product& product = turn.args;
     extern __shared__ unsigned char shared[];
     Pipeline pipeline = {(uint32_t(__cvta_generic_to_shared(shared)) + 1023) & ~1023u};
     if (threadIdx.x == 0) {
@@ -181,10 +176,11 @@ extern "C" __global__ void __cluster_dims__(2) __launch_bounds__(384, 1) multipl
             barrier_init(each.filled(), 1);
             barrier_init(each.emptied(), 2 * CONSUMER_WARPS);
         }
-        asm volatile("fence.mbarrier_init.release.cluster;" ::: "memory");
+        show_barriers_to_cluster();
     }
     cluster_sync();
-    await_predecessor();
+    // It needs what `split` wrote, and so never joins a wave.
+    turn.begin();
     if (threadIdx.x >= 32 * CONSUMER_WARPS) {
         asm volatile("setmaxnreg.dec.sync.aligned.u32 24;");
         if (threadIdx.x == 32 * CONSUMER_WARPS) produce(product, pipeline);

@@ -39,6 +39,7 @@ pub use bytemuck::Pod;
 pub use cuda::blas::{Gemm, GemmPrecision};
 pub use cuda::graph::Graph;
 pub use cuda::kernel::{Kernel, Launch, Module};
+pub use cuda::tensor_map::TensorMap;
 pub use device::{Device, DeviceChoice, MemoryInfo};
 pub use discovery::{GpuInfo, gpu_is_expected, gpus};
 pub use error::{Error, Result};

@@ -62,7 +62,7 @@ pub fn convert<To: Element, From: Element>(
     };
     let grid = Grid::of_threads((rows * cols).div_ceil(4));
     // SAFETY: the operands were checked, and the kernel touches only their elements.
-    unsafe { gpu::launch(stream, "convert", (&KERNELS, kernel), grid, &job) }
+    unsafe { gpu::launch(stream, "convert", (&KERNELS, kernel), grid, job) }
 }
 
 impl Job {

@@ -2,8 +2,8 @@
 
 use keel_core::{Launch, Module, Result, Stream, require};
 
-use crate::Kind;
 use crate::operand::Rows;
+use crate::{Kind, waves};
 
 /// Threads in a block, unless a kernel says otherwise.
 pub(crate) const THREADS: usize = 256;
@@ -38,7 +38,15 @@ pub(crate) struct Packing {
 pub(crate) struct Grid {
     pub blocks: [usize; 2],
     pub threads: [usize; 2],
+    pub cluster: usize,
     pub shared_bytes: usize,
+}
+
+/// Mirrors `Turn` in turn.cuh.
+#[repr(C)]
+struct Turn<Args> {
+    args: Args,
+    role: waves::Role,
 }
 
 impl Divisor {
@@ -89,7 +97,13 @@ impl Grid {
     }
 
     pub(crate) fn of_blocks(count: usize) -> Self {
-        Self { blocks: [count, 1], threads: [THREADS, 1], shared_bytes: 0 }
+        Self { blocks: [count, 1], threads: [THREADS, 1], cluster: 1, shared_bytes: 0 }
+    }
+
+    pub(crate) fn launch(self) -> Launch {
+        let [grid, block] = [self.blocks, self.threads].map(|[x, y]| [x as u32, y as u32, 1]);
+        let (cluster, shared_bytes) = (self.cluster as u32, self.shared_bytes);
+        Launch { grid, block, cluster, shared_bytes, start_early: true }
     }
 
     /// `count` groups of `size` threads, several to a block if they are small.
@@ -115,18 +129,11 @@ pub(crate) unsafe fn launch<Args>(
     name: &'static str,
     (module, kernel): (&Module, &str),
     grid: Grid,
-    args: &Args,
+    args: Args,
 ) -> Result<()> {
-    let Grid { blocks, threads, shared_bytes } = grid;
-    require!(blocks[0] <= i32::MAX as usize, "the matrix is too large for one launch");
+    require!(grid.blocks[0] <= i32::MAX as usize, "the matrix is too large for one launch");
     let kernel = module.kernel(stream.device(), kernel)?;
-    if shared_bytes > 48 << 10 {
-        // Always the same limit, since another thread may be about to launch this kernel.
-        let gpu = stream.device().gpu_info();
-        kernel.allow_shared_bytes(gpu.map_or(0, |gpu| gpu.shared_bytes_per_block))?;
-    }
-    let [grid, block] = [blocks, threads].map(|[x, y]| [x as u32, y as u32, 1]);
-    let launch = Launch { grid, block, shared_bytes, start_early: true };
-    // SAFETY: the caller's promise; every matrix kernel starts by awaiting its predecessor.
-    unsafe { stream.launch(name, kernel, launch, args) }
+    let turn = Turn { args, role: waves::note_launch() };
+    // SAFETY: the caller's promise; a matrix kernel awaits its predecessor unless it joins a wave.
+    unsafe { stream.launch(name, kernel, grid.launch(), &turn) }
 }

@@ -44,6 +44,7 @@ mod random;
 mod reduce;
 mod rowwise;
 mod transpose;
+mod waves;
 
 pub use convert::convert;
 pub use element::{Element, Kind, Real};

@@ -5,6 +5,7 @@ use keel_core::{Graph, Pod, Result, Stream, View};
 
 use crate::map::Fusion;
 use crate::random::Draw;
+use crate::waves;
 
 /// Recorded calls. Neighbouring element-wise ones are fused, and a GPU gets all as one graph.
 ///
@@ -38,14 +39,15 @@ pub struct Program {
 struct Plan {
     /// A graph reports bad indices to the stream that it was captured for.
     stream_number: u64,
-    passes: Vec<Pass>,
+    waves: Vec<Vec<Pass>>,
     draws: Vec<usize>,
     is_captured: bool,
 }
 
-enum Pass {
-    Call(usize),
-    Fused(Fusion),
+/// One call, or several fused ones.
+struct Pass {
+    first: usize,
+    fusion: Option<Fusion>,
 }
 
 impl Program {
@@ -77,7 +79,7 @@ impl Program {
     /// How many steps a run takes, where a fused stretch of calls counts as one.
     pub fn passes(&mut self) -> Result<usize> {
         let stream = &self.device().current_stream();
-        Ok(Plan::new(stream, self.tape.calls(stream)?)?.passes.len())
+        Ok(Plan::new(stream, self.tape.calls(stream)?)?.passes())
     }
 
     /// Queues the calls. Fails, before it queues any, if a buffer that they use was freed.
@@ -94,7 +96,7 @@ impl Program {
         // SAFETY: the caller's promise, and the tape has just found Keel's own buffers alive.
         unsafe {
             // A plain launch is quicker than a graph of one.
-            if stream.device().is_gpu() && plan.passes.len() > 1 {
+            if stream.device().is_gpu() && plan.passes() > 1 {
                 let graph = match &mut self.graph {
                     Some(graph) => graph,
                     none => none.insert(Graph::new(stream.device())?),
@@ -117,23 +119,34 @@ impl Plan {
     fn new(stream: &Stream, calls: &[Call]) -> Result<Self> {
         let (mut passes, mut next) = (Vec::new(), 0);
         while next < calls.len() {
-            let fusion = Fusion::of_first(stream, &calls[next..])?;
-            let taken = fusion.as_ref().map_or(1, Fusion::calls);
-            passes.push(fusion.map_or(Pass::Call(next), Pass::Fused));
-            next += taken;
+            let pass = Pass { first: next, fusion: Fusion::of_first(stream, &calls[next..])? };
+            next += pass.calls(calls).len();
+            passes.push(pass);
         }
+        let waves = waves::arrange(passes, |pass| pass.calls(calls));
         let draws =
             (0..calls.len()).filter(|index| calls[*index].note::<Draw>().is_some()).collect();
-        Ok(Self { stream_number: stream.number(), passes, draws, is_captured: false })
+        Ok(Self { stream_number: stream.number(), waves, draws, is_captured: false })
+    }
+
+    fn passes(&self) -> usize {
+        self.waves.iter().map(Vec::len).sum()
     }
 
     /// # Safety
     /// The operands are valid.
     unsafe fn queue(&self, stream: &Stream, calls: &[Call]) -> Result<()> {
-        self.passes.iter().try_for_each(|pass| match pass {
-            Pass::Call(index) => calls[*index].replay(stream),
+        let queue_pass = |pass: &Pass| match &pass.fusion {
+            None => calls[pass.first].replay(stream),
             // SAFETY: the caller's promise.
-            Pass::Fused(fusion) => unsafe { fusion.run(stream) },
-        })
+            Some(fusion) => unsafe { fusion.run(stream) },
+        };
+        self.waves.iter().try_for_each(|wave| waves::queue(wave, queue_pass))
+    }
+}
+
+impl Pass {
+    fn calls<'a>(&self, all: &'a [Call]) -> &'a [Call] {
+        &all[self.first..][..self.fusion.as_ref().map_or(1, Fusion::calls)]
     }
 }

@@ -114,7 +114,7 @@ impl Job {
             let grid = Grid::of_threads(self.rows * self.packing.per_row.value);
             // SAFETY: the target was checked, and the kernel writes only its elements.
             return unsafe {
-                gpu::launch(stream, "random", (&KERNELS, kind.pick(typed!("draw"))), grid, &self)
+                gpu::launch(stream, "random", (&KERNELS, kind.pick(typed!("draw"))), grid, self)
             };
         }
         let body = kind.pick([Self::apply::<f32>, Self::apply::<f64>]);

@@ -143,7 +143,7 @@ impl Job {
         let args = Args { job: self, row_lead, column_lead, tiles_across: Divisor::new(across) };
         let (kernel, grid) = ((&KERNELS, kind.pick(kernels)), Grid::of_blocks(down * across));
         // SAFETY: the operands were checked; a triangle is read only where it is not written.
-        unsafe { gpu::launch(stream, "transpose", kernel, grid, &args) }
+        unsafe { gpu::launch(stream, "transpose", kernel, grid, args) }
     }
 
     fn apply<T: Float>(self, rows: Range<usize>, columns: Range<usize>) {

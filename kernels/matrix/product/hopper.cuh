@@ -19,6 +19,8 @@ __device__ inline void barrier_expect(uint32_t barrier, uint32_t bytes) {
     asm volatile("mbarrier.arrive.expect_tx.shared::cta.b64 _, [%0], %1;" ::"r"(barrier), "r"(bytes) : "memory");
 }
 
+__device__ inline void barrier_arrive(uint32_t barrier) { asm volatile("mbarrier.arrive.shared::cta.b64 _, [%0];" ::"r"(barrier) : "memory"); }
+
 // Arrives at the same barrier in the cluster's block `rank`.
 __device__ inline void barrier_arrive_at(uint32_t barrier, uint32_t rank) {
     asm volatile(
@@ -28,9 +30,70 @@ __device__ inline void barrier_arrive_at(uint32_t barrier, uint32_t rank) {
         : "memory");
 }
 
+__device__ inline int cluster_blocks() { return __clusterSizeInBlocks(); }
+__device__ inline int cluster_rank() { return __clusterRelativeBlockRank(); }
+
 __device__ inline void cluster_sync() {
     asm volatile("barrier.cluster.arrive; barrier.cluster.wait;" ::: "memory");
 }
+
+// The two halves of a barrier that orders no memory.
+__device__ inline void cluster_arrive() { asm volatile("barrier.cluster.arrive.relaxed;" ::: "memory"); }
+__device__ inline void cluster_wait() { asm volatile("barrier.cluster.wait;" ::: "memory"); }
+
+__device__ inline void show_barriers_to_cluster() { asm volatile("fence.mbarrier_init.release.cluster;" ::: "memory"); }
+
+// Stores at the same place in the cluster's block `rank`, whose barrier counts the bytes.
+__device__ inline void send_to(uint32_t rank, float4& place, float4 value, uint32_t barrier) {
+    asm volatile(
+        "{ .reg .b32 place, barrier;\n"
+        "mapa.shared::cluster.u32 place, %0, %2;\n"
+        "mapa.shared::cluster.u32 barrier, %1, %2;\n"
+        "st.async.shared::cluster.mbarrier::complete_tx::bytes.v4.f32 [place], {%3, %4, %5, %6}, [barrier]; }" ::"r"(
+            uint32_t(__cvta_generic_to_shared(&place))),
+        "r"(barrier), "r"(rank), "f"(value.x), "f"(value.y), "f"(value.z), "f"(value.w)
+        : "memory");
+}
+
+// Named barriers, each for some of a block's warps.
+template <int NAME, int THREADS>
+__device__ inline void arrive_at() { asm volatile("bar.arrive %0, %1;" ::"n"(NAME), "n"(THREADS) : "memory"); }
+
+template <int NAME, int THREADS>
+__device__ inline void sync_at() { asm volatile("bar.sync %0, %1;" ::"n"(NAME), "n"(THREADS) : "memory"); }
+
+template <int NAME, int THREADS>
+__device__ inline bool holds_for_all_at(bool condition) {
+    int all;
+    asm volatile("{ .reg .pred p; setp.ne.b32 p, %1, 0; bar.red.and.pred p, %2, %3, p; selp.b32 %0, 1, 0, p; }"
+                 : "=r"(all)
+                 : "r"(int(condition)), "n"(NAME), "n"(THREADS)
+                 : "memory");
+    return all;
+}
+
+// True in one thread of the warp.
+__device__ inline bool is_elected() {
+    int elected;
+    asm volatile("{ .reg .pred p; elect.sync _|p, 0xffffffff; selp.b32 %0, 1, 0, p; }" : "=r"(elected));
+    return elected;
+}
+
+// Copies an element, or a zero in its place.
+__device__ inline void start_copy(float* target, const float* source, bool exists) {
+    asm volatile("{ .reg .pred p; setp.eq.b32 p, %2, 0; cp.async.ca.shared.global [%0], [%1], 4, p; }" ::"r"(uint32_t(__cvta_generic_to_shared(target))),
+                 "l"(source), "r"(int(exists))
+                 : "memory");
+}
+
+__device__ inline void start_copy(float4& target, const float* source) {
+    asm volatile("cp.async.cg.shared.global [%0], [%1], 16;" ::"r"(uint32_t(__cvta_generic_to_shared(&target))), "l"(source) : "memory");
+}
+
+__device__ inline void end_copies() { asm volatile("cp.async.commit_group;" ::: "memory"); }
+
+template <int PENDING>
+__device__ inline void await_copies() { asm volatile("cp.async.wait_group %0;" ::"n"(PENDING) : "memory"); }
 
 __device__ inline void bulk_copy(uint32_t target, const void* source, uint32_t bytes, uint32_t barrier) {
     asm volatile("cp.async.bulk.shared::cluster.global.mbarrier::complete_tx::bytes [%0], [%1], %2, [%3];" ::"r"(target),
@@ -44,6 +107,20 @@ __device__ inline void bulk_copy_to_both(uint32_t target, const void* source, ui
         "cp.async.bulk.shared::cluster.global.mbarrier::complete_tx::bytes.multicast::cluster [%0], [%1], %2, [%3], %4;" ::"r"(target),
         "l"(source), "r"(bytes), "r"(barrier), "h"(uint16_t(3))
         : "memory");
+}
+
+// The driver's description of a matrix and of the tiles to copy from it.
+struct alignas(128) TensorMap {
+    uint64_t opaque[16];
+};
+
+__device__ inline void prefetch(const TensorMap& map) { asm volatile("prefetch.tensormap [%0];" ::"l"(&map) : "memory"); }
+
+__device__ inline void tile_copy(float* target, const TensorMap& map, int column, int row, uint32_t barrier) {
+    asm volatile("cp.async.bulk.tensor.2d.shared::cluster.global.mbarrier::complete_tx::bytes [%0], [%1, {%2, %3}], [%4];" ::"r"(
+                     uint32_t(__cvta_generic_to_shared(target))),
+                 "l"(&map), "r"(column), "r"(row), "r"(barrier)
+                 : "memory");
 }
 
 // A warpgroup's 64 x 128 sums. Thread t's element i is in row t / 32 * 16 + t % 32 / 4 + i / 2 % 2 * 8
@@ -70,13 +147,39 @@ __device__ inline void start_product(Sums& d, uint64_t a, uint64_t b, bool accum
         : "l"(a), "l"(b), "r"(int(accumulates)));
 }
 
+__device__ inline float rounded_to_tf32(float value) {
+    uint32_t bits;
+    asm("cvt.rn.tf32.f32 %0, %1;" : "=r"(bits) : "f"(value));
+    return __uint_as_float(bits);
+}
+
+// Starts a product for 64 x 64 sums, over 8 TF32s. Thread t's a[i] is in row t / 32 * 16 + t % 32 / 4 + i % 2 * 8
+// and column t % 4 + i / 2 * 4.
+__device__ inline void start_product(float (&d)[32], const float (&a)[4], uint64_t b, bool accumulates) {
+    asm volatile(
+        "{ .reg .pred p; setp.ne.b32 p, %37, 0;\n"
+        "wgmma.mma_async.sync.aligned.m64n64k8.f32.tf32.tf32 {"
+        "%0,%1,%2,%3,%4,%5,%6,%7,%8,%9,%10,%11,%12,%13,%14,%15,%16,%17,%18,%19,%20,%21,%22,%23,"
+        "%24,%25,%26,%27,%28,%29,%30,%31}, {%32,%33,%34,%35}, %36, p, 1, 1; }"
+        : EIGHT_SUMS(0), EIGHT_SUMS(8), EIGHT_SUMS(16), EIGHT_SUMS(24)
+        : "r"(__float_as_uint(a[0])), "r"(__float_as_uint(a[1])), "r"(__float_as_uint(a[2])), "r"(__float_as_uint(a[3])), "l"(b), "r"(int(accumulates)));
+}
+
+// Lets the tensor cores and the copy engine see this thread's stores to shared memory.
+__device__ inline void show_to_engines() { asm volatile("fence.proxy.async.shared::cta;" ::: "memory"); }
 __device__ inline void begin_products() { asm volatile("wgmma.fence.sync.aligned;" ::: "memory"); }
 __device__ inline void end_group() { asm volatile("wgmma.commit_group.sync.aligned;" ::: "memory"); }
 
-// Waits until at most PENDING groups are under way, and keeps the compiler from reading `d` sooner.
-template <int PENDING>
-__device__ inline void await_groups(Sums& d) {
-    asm volatile("wgmma.wait_group.sync.aligned %0;" ::"n"(PENDING) : "memory");
+// Keeps the compiler from moving work on these registers past this point, either way.
+template <int COUNT>
+__device__ inline void pin(float (&values)[COUNT]) {
 #pragma unroll
-    for (float& sum : d) asm volatile("" : "+f"(sum)::"memory");
+    for (float& value : values) asm volatile("" : "+f"(value)::"memory");
+}
+
+// Waits until at most PENDING groups are under way, and keeps the compiler from reading `d` sooner.
+template <int PENDING, int COUNT>
+__device__ inline void await_groups(float (&d)[COUNT]) {
+    asm volatile("wgmma.wait_group.sync.aligned %0;" ::"n"(PENDING) : "memory");
+    pin(d);
 }

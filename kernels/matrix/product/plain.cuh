@@ -1,48 +1,100 @@
 // The rows that the tensor cores could not vouch for, in plain f32 from the original factors.
 #pragma once
-#include "prepare.cuh"
+#include "hopper.cuh"
+#include "shared.cuh"
 
-// A block takes half a tile at a time, and a thread 4 rows of 8 columns.
-extern "C" __global__ void __launch_bounds__(256) multiply_plainly(const __grid_constant__ Product product) {
-    constexpr int STEP = 16, HEIGHT = TILE / 2;
-    __shared__ alignas(16) float left[STEP][HEIGHT + 4], right[STEP][TILE + 4];
-    await_predecessor();
-    const Factor &a = product.factors[0], &b = product.factors[1];
-    const int across = b.padded_lines / TILE, halves = a.padded_lines / HEIGHT * across;
-    const int x = threadIdx.x % 16 * 4, y = threadIdx.x / 16 * 4;
-    for (int half = blockIdx.x; half < halves; half += gridDim.x) {
-        const uint32_t unsound = reinterpret_cast<const uint32_t*>(product.unsound)[half];
-        if (!unsound) continue;
-        const int top = half / 2 / across * TILE + half % 2 * HEIGHT, first_column = half / 2 % across * TILE;
-        const auto fetch = [&](const Factor& factor, auto& staged, int lines, int first_line, int first_k) {
+namespace plain {
+
+constexpr int STEP = 32, STAGES = 3, THREADS = 256, PITCH = TILE + 4;
+// SGEMM may cut a long sum into slices, which makes it more exact.
+constexpr int SLICE = 128;
+
+using Stage = float[STEP][PITCH];
+
+// Copies single elements, since a factor may start anywhere, and turns it on the way if need be.
+template <bool ALONG_LINES, bool IS_WHOLE>
+__device__ inline void fetch(Stage& stage, const Factor& factor, int depth, int first_line, int first_k) {
+    const int line = ALONG_LINES ? threadIdx.x / 8 : threadIdx.x % 32, k = ALONG_LINES ? threadIdx.x % 8 : threadIdx.x / 32;
+    const int lines = factor.lines - first_line - line, rest = depth - first_k - k;
+    const float* row = factor.start + (first_line + line) * factor.line_stride + (first_k + k) * factor.depth_stride;
 #pragma unroll
-            for (int n = threadIdx.x; n < STEP * lines; n += 256) {
-                const int line = factor.depth_stride == 1 ? n / STEP : n % lines, k = factor.depth_stride == 1 ? n % STEP : n / lines;
-                staged[k][line] = element(factor, product.depth, first_line + line, first_k + k);
-            }
-        };
-        float sums[4][8] = {}, slice[4][8] = {};
-        for (int first_k = 0; first_k < product.depth; first_k += STEP) {
-            __syncthreads();
-            fetch(a, left, HEIGHT, top, first_k), fetch(b, right, TILE, first_column, first_k);
-            __syncthreads();
+    for (int outer = 0; outer < 4; ++outer, row += ALONG_LINES ? 32 * factor.line_stride : 8 * factor.depth_stride) {
 #pragma unroll
-            for (int k = 0; k < STEP; ++k) {
-#pragma unroll
-                for (int n = 0; n < 32; ++n) slice[n / 8][n % 8] = fmaf(left[k][y + n / 8], right[k][x + n % 4 + n / 4 % 2 * 64], slice[n / 8][n % 8]);
-            }
-            // SGEMM may cut a long sum into slices, which makes it more exact.
-            if ((first_k + STEP) % 128 != 0 && first_k + STEP < product.depth) continue;
-#pragma unroll
-            for (int n = 0; n < 32; ++n) sums[n / 8][n % 8] += slice[n / 8][n % 8], slice[n / 8][n % 8] = 0;
-        }
-        if (!(unsound >> y / 16 * 8 & 1)) continue;
-#pragma unroll
-        for (int n = 0; n < 32; ++n) {
-            const int row = top + y + n / 8, column = first_column + x + n % 4 + n / 4 % 2 * 64;
-            if (row >= a.lines || column >= b.lines) continue;
-            float* place = product.target + row * product.target_stride + column;
-            *place = blended(product, sums[n / 8][n % 8], product.beta == 0.0f ? 0.0f : *place);
+        for (int inner = 0; inner < 4; ++inner) {
+            const int across = 32 * (ALONG_LINES ? outer : inner), down = 8 * (ALONG_LINES ? inner : outer);
+            start_copy(&stage[k + down][line + across], row + (ALONG_LINES ? down : across), IS_WHOLE || (across < lines && down < rest));
         }
     }
 }
+
+__device__ inline void fetch(Stage& stage, const Factor& factor, int depth, int line, int k) {
+    const bool is_whole = line + TILE <= factor.lines && k + STEP <= depth;
+    if (factor.depth_stride == 1) is_whole ? fetch<true, true>(stage, factor, depth, line, k) : fetch<true, false>(stage, factor, depth, line, k);
+    else is_whole ? fetch<false, true>(stage, factor, depth, line, k) : fetch<false, false>(stage, factor, depth, line, k);
+}
+
+// A thread takes 8 rows of 8 columns, and a warp the 16 rows that one mark stands for.
+__device__ inline void multiply_tile(const Product& product, int top, int left, bool is_wanted) {
+    extern __shared__ __align__(1024) unsigned char aligned_shared[];
+    Stage(*const stages)[2] = reinterpret_cast<Stage(*)[2]>(aligned_shared);
+    const int y = threadIdx.x / 32 * 16 + threadIdx.x % 2 * 4, x = threadIdx.x % 32 / 2 * 4;
+    float sums[8][8] = {}, slice[8][8] = {};
+#pragma unroll 1
+    for (int step = 1 - STAGES; step * STEP < product.depth; ++step) {
+        await_copies<STAGES - 2>();
+        __syncthreads();
+        const unsigned ahead = step + STAGES - 1;
+        const Stage(&stage)[2] = stages[(ahead + 1) % STAGES];
+#pragma unroll 1
+        for (int turn = 0; turn < 2; ++turn) {
+            // Fetching holds a warp up, so half of them compute meanwhile.
+            if (turn == threadIdx.x / 128 && int(ahead * STEP) < product.depth) {
+                fetch(stages[ahead % STAGES][0], product.factors[0], product.depth, top, ahead * STEP);
+                fetch(stages[ahead % STAGES][1], product.factors[1], product.depth, left, ahead * STEP);
+            }
+            if (step < 0 || !is_wanted) continue;
+#pragma unroll
+            for (int n = 0; n < STEP / 2; ++n) {
+                const int k = turn * STEP / 2 + n;
+                float a[2][4], b[2][4];
+#pragma unroll
+                for (int half = 0; half < 2; ++half) {
+                    unpack(*reinterpret_cast<const float4*>(&stage[0][k][y + 8 * half]), a[half]);
+                    unpack(*reinterpret_cast<const float4*>(&stage[1][k][x + 64 * half]), b[half]);
+                }
+#pragma unroll
+                for (int i = 0; i < 64; ++i) slice[i / 8][i % 8] = fmaf(a[i / 32][i / 8 % 4], b[i / 4 % 2][i % 4], slice[i / 8][i % 8]);
+            }
+        }
+        end_copies();
+        if ((step + 1) * STEP % SLICE != 0 && (step + 1) * STEP < product.depth) continue;
+#pragma unroll
+        for (int n = 0; n < 64; ++n) sums[n / 8][n % 8] += slice[n / 8][n % 8], slice[n / 8][n % 8] = 0;
+    }
+    if (!is_wanted) return;
+    const auto for_each_cell = [&](auto visit) {
+#pragma unroll
+        for (int n = 0; n < 64; ++n) {
+            const int row = top + y + n / 32 * 8 + n / 8 % 4, column = left + x + n / 4 % 2 * 64 + n % 4;
+            if (row < product.factors[0].lines && column < product.factors[1].lines) visit(product.target[row * product.target_stride + column], n / 8, n % 8);
+        }
+    };
+    if (product.beta != 0.0f) for_each_cell([&](float& cell, int row, int column) { slice[row][column] = cell; });
+    for_each_cell([&](float& cell, int row, int column) { cell = blended(product, sums[row][column], slice[row][column]); });
+}
+
+__device__ inline void multiply(const Product& product) {
+    const int across = product.factors[1].padded_lines / TILE, tiles = product.factors[0].padded_lines / TILE * across;
+    const uint64_t* const marks = reinterpret_cast<const uint64_t*>(product.unsound);
+    // Most often there is nothing to do, which all threads find out at once.
+    uint64_t any = 0;
+    for (int tile = blockIdx.x + threadIdx.x * gridDim.x; tile < tiles; tile += THREADS * gridDim.x) any |= marks[tile];
+    if (!__syncthreads_or(any != 0)) return;
+    for (int tile = blockIdx.x; tile < tiles; tile += gridDim.x) {
+        if (marks[tile]) multiply_tile(product, tile / across * TILE, tile % across * TILE, marks[tile] >> threadIdx.x / 32 * 8 & 1);
+    }
+}
+
+}  // namespace plain
+
+KERNEL(multiply_plainly, (plain::THREADS, 1), Product, plain::multiply(args))

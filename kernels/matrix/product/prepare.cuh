@@ -10,10 +10,6 @@ __device__ inline const Factor& factor_of_block(const Product& product, int line
     return product.factors[is_right];
 }
 
-__device__ inline float element(const Factor& factor, int depth, int line, int k) {
-    return line < factor.lines && k < depth ? __ldg(factor.start + line * factor.line_stride + k * factor.depth_stride) : 0.0f;
-}
-
 // Sixteen elements, each `lines` and `depth` further than the one before.
 __device__ inline void load_run(const Product& product, const Factor& factor, int line, int k, int lines, int depth, float (&values)[16]) {
     const float* address = factor.start + line * factor.line_stride + k * factor.depth_stride;
@@ -24,8 +20,7 @@ __device__ inline void load_run(const Product& product, const Factor& factor, in
 }
 
 // A block takes SURVEY_DEPTH elements of 32 lines.
-extern "C" __global__ void __launch_bounds__(256, 4) survey(const __grid_constant__ Product product) {
-    await_predecessor();
+__device__ inline void survey_lines(const Product& product) {
     int first_line;
     const Factor& factor = factor_of_block(product, 32, first_line);
     const int lane = threadIdx.x % 32, warp = threadIdx.x / 32, first_k = blockIdx.y * SURVEY_DEPTH;
@@ -69,10 +64,9 @@ __device__ inline Note note_of(const Survey& survey) {
 }
 
 // A block takes DEPTH elements of 64 lines.
-extern "C" __global__ void __launch_bounds__(256) split(const __grid_constant__ Product product) {
+__device__ inline void split_lines(const Product& product) {
     __shared__ float values[64][DEPTH + 1];
     __shared__ int exponents[64];
-    await_predecessor();
     int first_line;
     const Factor& factor = factor_of_block(product, 64, first_line);
     const bool runs_along_lines = factor.depth_stride == 1;
@@ -112,3 +106,6 @@ extern "C" __global__ void __launch_bounds__(256) split(const __grid_constant__ 
         *reinterpret_cast<uint4*>(place + HALF_BLOCK_BYTES) = *reinterpret_cast<const uint4*>(low);
     }
 }
+
+KERNEL(survey, (256, 4), Product, survey_lines(args))
+KERNEL(split, (256), Product, split_lines(args))

@@ -4,6 +4,8 @@
 
 #include <cstdint>
 
+#include "../turn.cuh"
+
 // A *line* is a row of the left factor or a column of the right one. Its elements are scaled by
 // a power of two that puts the largest just below 2^15, and then stored as high + low / 2^11.
 constexpr int TILE = 128;   // lines
@@ -54,7 +56,7 @@ struct Product {
 
 __device__ inline int blocks_of(const Product& product) { return (product.depth + DEPTH - 1) / DEPTH; }
 
-__device__ inline void await_predecessor() { asm volatile("griddepcontrol.wait;" ::: "memory"); }
+__device__ inline void unpack(float4 four, float (&values)[4]) { values[0] = four.x, values[1] = four.y, values[2] = four.z, values[3] = four.w; }
 
 // Exact unless the result is subnormal. The exponent may be up to twice the type's range.
 __device__ inline float times_two_to(float value, int exponent) {
@@ -67,14 +69,23 @@ __device__ inline float sum_over_warp(float value) {
     return value;
 }
 
+template <int COUNT>
+__device__ inline float magnitude(const float (&sums)[COUNT]) {
+    float totals[4] = {};
+#pragma unroll
+    for (int i = 0; i < COUNT; ++i) totals[i % 4] += fabsf(sums[i]);
+    return totals[0] + totals[1] + totals[2] + totals[3];
+}
+
 // Splitting costs each term about one rounding. SGEMM's own roundings outweigh that only if it has
 // many terms to add, and if its sums grow to several times a term, rather than cancel as they go.
 //
 // `sums` and `cross` add up magnitudes over a tile. The cross products never cancel in step with
 // the sums, and so measure the terms: each is about 1/3500 of one.
-__device__ inline bool is_as_exact_as_sgemm(float terms, int depth, float sums, float cross) {
-    return sums + cross == 0.0f || (terms >= 24.0f && sums >= 4 * 3500 * rsqrtf(depth) * cross);
-}
+__device__ inline float margin_of(int depth, float sums, float cross) { return sums - 4 * 3500 * rsqrtf(depth) * cross; }
+
+// A margin of exactly 0 comes from sums that are all zero.
+__device__ inline bool is_as_exact_as_sgemm(float terms, float margin) { return margin == 0.0f || (terms >= 24.0f && margin > 0.0f); }
 
 __device__ inline float blended(const Product& product, float result, float old) {
     return product.beta == 0.0f ? product.alpha * result : fmaf(product.alpha, result, product.beta * old);

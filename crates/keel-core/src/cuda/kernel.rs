@@ -47,7 +47,9 @@ pub struct Launch {
     pub grid: [u32; 3],
     /// Threads of a block along x, y and z.
     pub block: [u32; 3],
-    /// Dynamic shared memory of a block; see [`Kernel::allow_shared_bytes`].
+    /// Blocks along x that form a cluster, on Hopper and later. 1 leaves that to the kernel.
+    pub cluster: u32,
+    /// Dynamic shared memory of a block, up to all that the GPU has.
     pub shared_bytes: usize,
     /// Lets the kernel start before its predecessor ends, on Hopper and later. It must then
     /// execute `griddepcontrol.wait` before it touches memory.
@@ -57,7 +59,13 @@ pub struct Launch {
 impl Launch {
     /// A one-dimensional launch without dynamic shared memory.
     pub const fn linear(blocks: u32, threads: u32) -> Self {
-        Self { grid: [blocks, 1, 1], block: [threads, 1, 1], shared_bytes: 0, start_early: false }
+        Self {
+            grid: [blocks, 1, 1],
+            block: [threads, 1, 1],
+            cluster: 1,
+            shared_bytes: 0,
+            start_early: false,
+        }
     }
 }
 
@@ -90,6 +98,7 @@ impl Module {
         // SAFETY: the module is never unloaded, the name ends in NUL, and the output is valid.
         unsafe { cu!(cuModuleGetFunction(&mut function, loaded.module.0, c_name.as_ptr()))? };
         let kernel = Kernel { gpu, function: Handle(function) };
+        kernel.allow_all_shared_memory()?;
         loaded.kernels.insert(name.into(), kernel);
         Ok(kernel)
     }
@@ -116,12 +125,61 @@ impl Module {
 }
 
 impl Kernel {
-    /// Raises the kernel's limit of dynamic shared memory above the default 48 KiB.
-    pub fn allow_shared_bytes(&self, bytes: usize) -> Result<()> {
-        let _context = self.gpu.enter()?;
-        let attribute = sys::CUfunction_attribute::CU_FUNC_ATTRIBUTE_MAX_DYNAMIC_SHARED_SIZE_BYTES;
-        // SAFETY: the function is never unloaded.
-        unsafe { cu!(cuFuncSetAttribute(self.function.0, attribute, bytes as i32)) }
+    /// How many of a launch's clusters the GPU can run at once.
+    pub fn clusters_at_once(&self, launch: Launch) -> Result<usize> {
+        let (_context, mut count) = (self.gpu.enter()?, 0);
+        // SAFETY: the function is never unloaded, and the output is valid.
+        self.with_config(launch, ptr::null_mut(), |config| unsafe {
+            cu!(cuOccupancyMaxActiveClusters(&mut count, self.function.0, config))
+        })?;
+        Ok(count as usize)
+    }
+
+    /// The default limit is 48 KiB. The context must be current.
+    fn allow_all_shared_memory(&self) -> Result<()> {
+        use sys::CUfunction_attribute::*;
+        let (function, mut fixed) = (self.function.0, 0);
+        // SAFETY: the function is never unloaded, and the output is valid.
+        unsafe {
+            cu!(cuFuncGetAttribute(&mut fixed, CU_FUNC_ATTRIBUTE_SHARED_SIZE_BYTES, function))?;
+            let rest = self.gpu.info.shared_bytes_per_block as i32 - fixed;
+            cu!(cuFuncSetAttribute(function, CU_FUNC_ATTRIBUTE_MAX_DYNAMIC_SHARED_SIZE_BYTES, rest))
+        }
+    }
+
+    fn with_config<T>(
+        &self,
+        launch: Launch,
+        stream: sys::CUstream,
+        call: impl FnOnce(&sys::CUlaunchConfig) -> T,
+    ) -> T {
+        use sys::CUlaunchAttributeID::*;
+        // SAFETY: attributes are plain data, and zero is one that the driver ignores.
+        let mut attributes: [sys::CUlaunchAttribute; 2] = unsafe { std::mem::zeroed() };
+        let mut count = 0;
+        if launch.start_early && self.gpu.info.compute_capability.0 >= 9 {
+            attributes[count].id = CU_LAUNCH_ATTRIBUTE_PROGRAMMATIC_STREAM_SERIALIZATION;
+            attributes[count].value.programmaticStreamSerializationAllowed = 1;
+            count += 1;
+        }
+        if launch.cluster > 1 {
+            attributes[count].id = CU_LAUNCH_ATTRIBUTE_CLUSTER_DIMENSION;
+            let size = &mut attributes[count].value;
+            (size.clusterDim.x, size.clusterDim.y, size.clusterDim.z) = (launch.cluster, 1, 1);
+            count += 1;
+        }
+        call(&sys::CUlaunchConfig {
+            gridDimX: launch.grid[0],
+            gridDimY: launch.grid[1],
+            gridDimZ: launch.grid[2],
+            blockDimX: launch.block[0],
+            blockDimY: launch.block[1],
+            blockDimZ: launch.block[2],
+            sharedMemBytes: launch.shared_bytes as u32,
+            hStream: stream,
+            attrs: attributes.as_mut_ptr(),
+            numAttrs: count as u32,
+        })
     }
 }
 
@@ -141,30 +199,12 @@ impl Stream {
     ) -> Result<()> {
         let on_same_gpu = self.device().gpu().is_some_and(|gpu| ptr::eq(gpu, kernel.gpu));
         require!(on_same_gpu, "{name}: the kernel was not loaded on {}", self.device());
-        // SAFETY: the attribute is plain data, for which zero is valid.
-        let mut early: sys::CUlaunchAttribute = unsafe { std::mem::zeroed() };
-        early.id = sys::CUlaunchAttributeID::CU_LAUNCH_ATTRIBUTE_PROGRAMMATIC_STREAM_SERIALIZATION;
-        early.value.programmaticStreamSerializationAllowed = 1;
+        let mut parameter = ptr::from_ref(args).cast_mut().cast();
         self.run_on_gpu(name, |stream| {
-            let config = sys::CUlaunchConfig {
-                gridDimX: launch.grid[0],
-                gridDimY: launch.grid[1],
-                gridDimZ: launch.grid[2],
-                blockDimX: launch.block[0],
-                blockDimY: launch.block[1],
-                blockDimZ: launch.block[2],
-                sharedMemBytes: launch.shared_bytes as u32,
-                hStream: stream.cast(),
-                attrs: &mut early,
-                numAttrs: u32::from(
-                    launch.start_early && kernel.gpu.info.compute_capability.0 >= 9,
-                ),
-            };
-            let mut parameter = ptr::from_ref(args).cast_mut().cast();
             // SAFETY: the caller's promise; the driver copies the parameter before it returns.
-            unsafe {
-                cu!(cuLaunchKernelEx(&config, kernel.function.0, &mut parameter, ptr::null_mut()))
-            }
+            kernel.with_config(launch, stream.cast(), |config| unsafe {
+                cu!(cuLaunchKernelEx(config, kernel.function.0, &mut parameter, ptr::null_mut()))
+            })
         })
     }
 }

@@ -5,6 +5,7 @@ pub(crate) mod context;
 pub(crate) mod driver;
 pub(crate) mod graph;
 pub(crate) mod kernel;
+pub(crate) mod tensor_map;
 
 pub(crate) use context::Gpu;
 pub(crate) use cudarc::driver::sys;

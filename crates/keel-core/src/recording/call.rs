@@ -133,6 +133,16 @@ impl Call {
         (self.replay)(stream, self)
     }
 
+    /// Whether the order of two calls matters, if each touches nothing but its operands and writes
+    /// only the first.
+    pub fn conflicts_with(&self, other: &Self) -> bool {
+        let disturbs = |writer: &Self, reader: &Self| {
+            let target = writer.operands[0].bytes();
+            reader.operands.iter().any(|operand| operand.bytes().overlaps(&target))
+        };
+        disturbs(self, other) || disturbs(other, self)
+    }
+
     /// An operand to read. Its tape hands a call out only while the memory is alive.
     ///
     /// # Panics

@@ -72,6 +72,7 @@ fn gather_columns(stream: &Stream, name: &'static str, kind: Kind, job: Job) -> 
     let grid = Grid {
         blocks: [job.rows.div_ceil(block_rows) * parts, 1],
         threads: [across, down],
+        cluster: 1,
         shared_bytes: if is_staged { block_rows * row_bytes } else { 0 },
     };
     Args { job, packing, parts: Divisor::new(parts), block_rows }.launch(
@@ -83,7 +84,7 @@ fn gather_columns(stream: &Stream, name: &'static str, kind: Kind, job: Job) -> 
 }
 
 impl Args {
-    fn launch(&self, stream: &Stream, name: &'static str, kernel: &str, grid: Grid) -> Result<()> {
+    fn launch(self, stream: &Stream, name: &'static str, kernel: &str, grid: Grid) -> Result<()> {
         // SAFETY: the operands were checked, and the kernels check each index before they use it.
         unsafe { gpu::launch(stream, name, (&KERNELS, kernel), grid, self) }
     }

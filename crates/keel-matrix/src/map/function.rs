@@ -140,6 +140,11 @@ impl Function {
         matches!(self, Self::AddScaled | Self::MultiplyAdd)
     }
 
+    /// Powers are long code and slow enough to gain nothing, and a fourth input takes registers.
+    pub(super) fn can_fuse(self) -> bool {
+        !matches!(self, Self::Pow | Self::PowAbs | Self::NormGradient | Self::TwoSlopes)
+    }
+
     /// Roughly how many times longer than a copy it takes on the CPU.
     pub(super) fn cost(self) -> usize {
         match self {
@@ -175,9 +180,11 @@ mod tests {
     #[test]
     fn the_kernels_table_has_the_same_rows() {
         let table = include_str!("../../../../kernels/matrix/functions.cuh");
+        let (fusable, solitary) = table.split_once("#define SOLITARY_FUNCTIONS").unwrap();
         for function in Function::ALL {
             let row = format!("F({function:?}, {}, {},", *function as i32, function.inputs());
-            assert!(table.contains(&row), "functions.cuh lacks {row}");
+            let part = if function.can_fuse() { fusable } else { solitary };
+            assert!(part.contains(&row), "functions.cuh lacks {row}, or has it in the wrong list");
         }
         assert_eq!(table.matches("    F(").count(), Function::ALL.len());
     }

@@ -22,7 +22,7 @@ const STAGED: usize = 4;
 
 /// What marks a recorded call as element-wise.
 #[derive(Clone, Copy)]
-pub(super) struct Note(pub Kind, pub Function);
+pub(crate) struct Note(pub Kind, pub Function);
 
 /// Calls of one shape, in which each element of a result depends only on the same element of
 /// earlier results. Any order of the elements then gives the same bits.
@@ -107,7 +107,7 @@ impl Fusion {
         let shared_bytes = staged.len() * packs * THREADS * 16;
         let grid = Grid { shared_bytes, ..Grid::of_threads(rows * packing.per_row.value) };
         // SAFETY: the caller's promise; the kernel touches only the operands' elements.
-        unsafe { gpu::launch(stream, "map.fused", (&KERNELS, kernel), grid, &args) }
+        unsafe { gpu::launch(stream, "map.fused", (&KERNELS, kernel), grid, args) }
     }
 
     /// Takes the latest result from registers, and drops stores that nothing would see. Also
@@ -182,10 +182,7 @@ fn fusable<T: Real>(stream: &Stream, calls: &[Call]) -> Result<Vec<(Function, Jo
         let mut job =
             Job::new::<T>(stream, call.view(0), function, &recorded_inputs(call), &call.scalars)?;
         let function = job.simplify(function);
-        // Powers are long code, and slow enough to gain nothing.
-        if function.inputs() > MAX_INPUTS
-            || matches!(function, Function::Pow | Function::PowAbs | Function::NormGradient)
-        {
+        if !function.can_fuse() {
             break;
         }
         steps.push((function, job));

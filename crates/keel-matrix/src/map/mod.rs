@@ -5,7 +5,7 @@ mod function;
 mod fusion;
 
 pub use function::Function;
-pub(crate) use fusion::Fusion;
+pub(crate) use fusion::{Fusion, Note};
 use keel_core::recording::Call;
 use keel_core::{Module, Result, Stream, View, ViewMut, require};
 
@@ -59,7 +59,7 @@ pub fn map<T: Real>(
         let call = Call::new(recorded(stream, target, inputs), scalars, move |stream, call| {
             map::<T>(stream, call.target(), function, &recorded_inputs(call), &call.scalars)
         });
-        return stream.record_call(call.map(|call| call.noting(fusion::Note(T::KIND, function))));
+        return stream.record_call(call.map(|call| call.noting(Note(T::KIND, function))));
     }
     let job = Job::new(stream, target, function, inputs, scalars)?;
     if target.is_empty() { Ok(()) } else { run(stream, T::KIND, function, job) }
@@ -94,7 +94,7 @@ fn run(stream: &Stream, kind: Kind, function: Function, mut job: Job) -> Result<
     };
     let (kernel, grid) = (kind.pick(kernels), Grid::of_threads(rows * args.packing.per_row.value));
     // SAFETY: the operands were checked, and the kernel touches only their elements.
-    unsafe { gpu::launch(stream, function.label(), (&KERNELS, kernel), grid, &args) }
+    unsafe { gpu::launch(stream, function.label(), (&KERNELS, kernel), grid, args) }
 }
 
 impl Job {

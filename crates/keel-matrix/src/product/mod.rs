@@ -12,6 +12,7 @@ use keel_core::{Buffer, Gemm, GemmPrecision, Result, Stream, View, ViewMut, requ
 
 use crate::element::numbered;
 use crate::operand::{Rows, Shape, recorded, scratch};
+use crate::waves::{self, Contained};
 use crate::{Blend, Function, Input, Kind, Real, cpu, map};
 
 /// A factor of a product.
@@ -60,10 +61,11 @@ pub fn multiply<T: Real>(
     let transposed = [left, right].map(|factor| matches!(factor, Factor::Transposed(_)));
     if stream.is_recording() {
         let operands = recorded(stream, target.view(), &[left.view(), right.view()]);
-        return stream.record_call(Call::new(operands, &blend.scalars(), move |stream, call| {
+        let call = Call::new(operands, &blend.scalars(), move |stream, call| {
             let [left, right] = [0, 1].map(|nth| if transposed[nth] { Factor::Transposed } else { Factor::Plain }(call.view(nth + 1)));
             multiply::<T>(stream, call.target(), left, right, Blend::of(call), precision)
-        }));
+        });
+        return stream.record_call(call.map(|call| call.noting(Contained)));
     }
     let ((rows, cols), inner) = (target.view().shape(), left.shape().1);
     require!(
@@ -140,7 +142,7 @@ impl Job {
         });
         if (kind, precision) == (Kind::F32, Precision::Full)
             && !*ONLY_SGEMM
-            && let Some(method) = split::Method::best(stream, &self)
+            && let Some(method) = split::Method::best(stream, &self)?
         {
             return method.run(stream, &self);
         }
@@ -156,6 +158,8 @@ impl Job {
             alpha: self.blend.alpha,
             beta: self.blend.beta,
         };
+        // cuBLAS's kernels may let their successor start before they have waited themselves.
+        waves::stay_out();
         // SAFETY: the operands were checked, and views outlive the work queued on them.
         unsafe { stream.gemm("multiply", &gemm) }
     }

@@ -1,6 +1,9 @@
 //! `f32` products on Hopper's tensor cores. product_sm90a.cu is the other side of this file.
 
-use keel_core::{Module, Result, Stream};
+use std::collections::BTreeMap;
+
+use keel_core::{Launch, Module, Result, Stream, TensorMap};
+use parking_lot::Mutex;
 
 use super::Job;
 use crate::gpu::{self, Grid, multiprocessors};
@@ -13,10 +16,16 @@ const TILE: usize = 128;
 const DEPTH: usize = 64;
 const SURVEY_DEPTH: usize = 512;
 const SHARED_BYTES: usize = 3 * 65536 + 1024 + 64;
-// And these product/direct.cuh.
-const SIDE: usize = 64;
+// These product/plain.cuh.
+const PLAIN_SHARED_BYTES: usize = 3 * 2 * 32 * (TILE + 4) * 4;
+// And these product/staging.cuh.
+const HEIGHT: usize = 128;
+const WIDTH: usize = 64;
 const STEP: usize = 32;
-const DIRECT_SHARED_BYTES: usize = 65536;
+const DIRECT_SHARED_BYTES: usize = 205 << 10;
+const DIRECT: &str = "multiply_directly";
+/// How many blocks may share a tile's depth.
+const PARTS: [usize; 5] = [1, 2, 3, 4, 8];
 
 /// Below this, the bits that splitting loses are not yet drowned by those that summing does.
 const LEAST_DEPTH: usize = 256;
@@ -38,6 +47,7 @@ struct Factor {
     notes: usize,
 }
 
+#[derive(Clone, Copy)]
 #[repr(C)]
 struct Panel {
     factors: [Factor; 2],
@@ -49,79 +59,112 @@ struct Panel {
     beta: f32,
 }
 
+#[repr(C)]
+struct DirectArgs {
+    maps: [TensorMap; 2],
+    whole: Panel,
+}
+
 /// A way to use the tensor cores.
 #[derive(Clone, Copy)]
 pub(super) enum Method {
     /// A pass over the factors splits them into `f16`s.
     Prepared,
-    /// They are split into TF32s in registers, and this many blocks share a tile's depth.
+    /// They are split into TF32s on the way, and this many blocks share a tile's depth.
     Direct(usize),
 }
 
 impl Method {
     /// The fastest, if it beats SGEMM at its best. This never depends on data or free memory.
-    pub(super) fn best(stream: &Stream, job: &Job) -> Option<Self> {
-        let is_hopper =
-            stream.device().gpu_info().is_some_and(|gpu| gpu.compute_capability == (9, 0));
-        if !is_hopper
-            || job.inner < LEAST_DEPTH
-            || job.rows.min(job.cols) < SIDE
-            || KERNELS.is_absent()
-        {
-            return None;
-        }
+    pub(super) fn best(stream: &Stream, job: &Job) -> Result<Option<Self>> {
+        let gpu = stream.device().gpu_info().filter(|gpu| gpu.compute_capability == (9, 0));
+        let is_large = job.inner >= LEAST_DEPTH && job.rows.min(job.cols) >= WIDTH;
+        let Some(gpu) = gpu.filter(|_| is_large && !KERNELS.is_absent()) else { return Ok(None) };
         let processors = multiprocessors(stream);
         let sgemm = 5.5
             + job.rows as f64 * job.cols as f64 * job.inner as f64 / (0.17e6 * processors as f64);
-        let methods = [Self::Prepared, Self::Direct(1), Self::Direct(2), Self::Direct(4)];
-        let timed = methods
-            .into_iter()
-            .filter_map(|method| Some((method, method.microseconds(job, processors)?)));
-        timed
-            .min_by(|a, b| a.1.total_cmp(&b.1))
-            .filter(|(_, time)| *time < sgemm)
-            .map(|(method, _)| method)
-    }
-
-    /// An estimate, fitted on an H200, if the method can do the job.
-    fn microseconds(self, job: &Job, processors: usize) -> Option<f64> {
-        let Self::Direct(parts) = self else {
-            let [rows, cols, depth] = panel_size(job);
-            let panels =
-                job.rows.div_ceil(rows) * job.cols.div_ceil(cols) * job.inner.div_ceil(depth);
-            let [rows, cols] = padded([rows, cols]);
-            let rounds = (rows / TILE * (cols / TILE)).div_ceil(processors) as f64;
-            let preparing = ((rows + cols) * depth) as f64 * 3.4e-6;
-            return Some(
-                panels as f64
-                    * (8.0 + preparing + rounds * (6.0 + 1.05 * depth.div_ceil(DEPTH) as f64)),
-            );
-        };
-        let is_aligned = job.operands[..2]
-            .iter()
-            .all(|rows| rows.start.is_multiple_of(16) && rows.stride.is_multiple_of(4));
-        let blocks = job.rows.div_ceil(SIDE) * job.cols.div_ceil(SIDE) * parts;
-        // Clusters of four leave some multiprocessors out.
-        let rounds = blocks.div_ceil(if parts == 4 { processors * 15 / 16 } else { processors });
-        let step = if rounds == 1 { 0.75 } else { 0.7 };
-        let time = 3.0
-            + rounds as f64
-                * (0.3 + 0.25 * parts as f64 + step * job.inner.div_ceil(parts * STEP) as f64);
-        // It gains by wasting less than SGEMM does on small products, not by a higher peak. With
-        // very few tiles, SGEMM cuts its sums short and is more exact.
-        (is_aligned && time < 60.0 && blocks >= 16 * parts).then_some(time)
+        let direct = PARTS.into_iter().zip(clusters_at_once(stream, gpu.ordinal)?).filter_map(
+            |(parts, at_once)| {
+                Some((Self::Direct(parts), direct_microseconds(job, parts, at_once)?))
+            },
+        );
+        let timed = direct.chain([(Self::Prepared, prepared_microseconds(job, processors))]);
+        let fastest = timed.min_by(|a, b| a.1.total_cmp(&b.1));
+        Ok(fastest.filter(|(_, time)| *time < sgemm).map(|(method, _)| method))
     }
 
     pub(super) fn run(self, stream: &Stream, job: &Job) -> Result<()> {
-        let Self::Direct(parts) = self else { return run_prepared(stream, job) };
-        let kernel =
-            ["multiply_directly_1", "multiply_directly_2", "multiply_directly_4"][parts / 2];
-        let blocks = [job.rows.div_ceil(SIDE) * parts, job.cols.div_ceil(SIDE)];
-        let grid = Grid { blocks, threads: [128, 1], shared_bytes: DIRECT_SHARED_BYTES };
-        let whole = Panel::new(job, [0; 3], [job.rows, job.cols, job.inner]);
-        // SAFETY: the operands were checked, and found aligned when the method was chosen.
-        unsafe { gpu::launch(stream, "multiply", (&KERNELS, kernel), grid, &whole) }
+        match self {
+            Self::Prepared => run_prepared(stream, job),
+            Self::Direct(parts) => run_directly(stream, job, parts),
+        }
     }
+}
+
+/// An estimate, fitted on an H200.
+fn prepared_microseconds(job: &Job, processors: usize) -> f64 {
+    let [rows, cols, depth] = panel_size(job);
+    let panels = job.rows.div_ceil(rows) * job.cols.div_ceil(cols) * job.inner.div_ceil(depth);
+    let [rows, cols] = padded([rows, cols]);
+    let rounds = (rows / TILE * (cols / TILE)).div_ceil(processors) as f64;
+    let preparing = ((rows + cols) * depth) as f64 * 3.4e-6;
+    panels as f64 * (8.0 + preparing + rounds * (6.0 + 1.05 * depth.div_ceil(DEPTH) as f64))
+}
+
+/// The same, if that method can do the job.
+fn direct_microseconds(job: &Job, parts: usize, clusters_at_once: usize) -> Option<f64> {
+    let is_aligned = job.operands[..2]
+        .iter()
+        .all(|rows| rows.start.is_multiple_of(16) && rows.stride.is_multiple_of(4));
+    let (tiles, steps) =
+        (job.rows.div_ceil(HEIGHT) * job.cols.div_ceil(WIDTH), job.inner.div_ceil(STEP));
+    // With very few tiles, SGEMM cuts its sums short and is more exact.
+    let is_exact = job.rows * job.cols >= 16 * WIDTH * WIDTH && steps >= 2 * parts;
+    (is_aligned && is_exact && clusters_at_once > 0 && job.cols <= WIDTH << 15).then(|| {
+        let round = 0.7 * steps.div_ceil(parts) as f64 + if parts == 1 { 3.4 } else { 3.9 };
+        0.4 + tiles.div_ceil(clusters_at_once) as f64 * round
+    })
+}
+
+/// For each of [`PARTS`]. A cluster lies within one group of multiprocessors, and even GPUs of one
+/// model differ in the sizes of those.
+fn clusters_at_once(stream: &Stream, ordinal: usize) -> Result<[usize; PARTS.len()]> {
+    static KNOWN: Mutex<BTreeMap<usize, [usize; PARTS.len()]>> = Mutex::new(BTreeMap::new());
+    let mut known = KNOWN.lock();
+    if let Some(counts) = known.get(&ordinal) {
+        return Ok(*counts);
+    }
+    let kernel = KERNELS.kernel(stream.device(), DIRECT)?;
+    let mut counts = [multiprocessors(stream); PARTS.len()];
+    for (count, parts) in counts.iter_mut().zip(PARTS).skip(1) {
+        *count = kernel
+            .clusters_at_once(Launch { start_early: false, ..direct_grid(1, 1, parts).launch() })?;
+    }
+    Ok(*known.entry(ordinal).or_insert(counts))
+}
+
+fn direct_grid(rows: usize, cols: usize, parts: usize) -> Grid {
+    Grid {
+        blocks: [rows.div_ceil(HEIGHT) * parts, cols.div_ceil(WIDTH)],
+        threads: [512, 1],
+        cluster: parts,
+        shared_bytes: DIRECT_SHARED_BYTES,
+    }
+}
+
+fn run_directly(stream: &Stream, job: &Job, parts: usize) -> Result<()> {
+    let map = |nth: usize, (rows, cols)| {
+        let Rows { start, stride } = job.operands[nth];
+        let shape = if job.transposed[nth] { (cols, rows) } else { (rows, cols) };
+        TensorMap::new(stream.device(), start, shape, stride, STEP as u32)
+    };
+    let args = DirectArgs {
+        maps: [map(0, (job.rows, job.inner))?, map(1, (job.inner, job.cols))?],
+        whole: Panel::new(job, [0; 3], [job.rows, job.cols, job.inner]),
+    };
+    let grid = direct_grid(job.rows, job.cols, parts);
+    // SAFETY: the operands were checked, and found aligned when the method was chosen.
+    unsafe { gpu::launch(stream, "multiply", (&KERNELS, DIRECT), grid, args) }
 }
 
 fn run_prepared(stream: &Stream, job: &Job) -> Result<()> {
@@ -207,6 +250,7 @@ impl Panel {
         let clusters = Grid {
             blocks: [tiles.min(processors / 2 * 2), 1],
             threads: [384, 1],
+            cluster: 1,
             shared_bytes: SHARED_BYTES,
         };
         let launches = [
@@ -216,12 +260,12 @@ impl Panel {
             (
                 "multiply.plainly",
                 "multiply_plainly",
-                Grid::of_blocks((2 * tiles).min(4 * processors)),
+                Grid { shared_bytes: PLAIN_SHARED_BYTES, ..Grid::of_blocks(tiles.min(processors)) },
             ),
         ];
         launches.into_iter().try_for_each(|(name, kernel, grid)| {
             // SAFETY: the operands were checked, and the workspace has room for the largest panel.
-            unsafe { gpu::launch(stream, name, (&KERNELS, kernel), grid, self) }
+            unsafe { gpu::launch(stream, name, (&KERNELS, kernel), grid, *self) }
         })
     }
 }

@@ -172,7 +172,8 @@ impl Pass {
         let is_cut = is_all || job.rows > WORTH_CUTTING * BATCH * down;
         let (parts, part_length) =
             cut(job.rows, BATCH * down, if is_cut { (blocks / tiles).min(1024) } else { 1 });
-        let grid = Grid { blocks: [tiles, parts.value], threads: [across, down], shared_bytes: 0 };
+        let grid =
+            Grid { blocks: [tiles, parts.value], threads: [across, down], ..Grid::of_blocks(0) };
         let partial = match is_all {
             true => (tiles * parts.value > 1).then_some((1, tiles * parts.value)),
             false => (parts.value > 1).then_some((parts.value, job.cols)),
@@ -210,7 +211,7 @@ impl Pass {
         self.args.job.output = output;
         // SAFETY: the operands were checked, and the output has room for every part's result.
         unsafe {
-            gpu::launch(stream, name, (&KERNELS, self.kind.pick(kernels)), self.grid, &self.args)
+            gpu::launch(stream, name, (&KERNELS, self.kind.pick(kernels)), self.grid, self.args)
         }
     }
 }

@@ -8,6 +8,7 @@ use keel_core::{Result, Stream, View, ViewMut, require};
 
 use crate::element::numbered;
 use crate::operand::{Rows, Shape, recorded};
+use crate::waves::Contained;
 use crate::{Blend, Kind, Real};
 
 numbered! {
@@ -76,13 +77,11 @@ pub fn reduce<T: Real>(
 ) -> Result<()> {
     let target = target.view();
     if stream.is_recording() {
-        return stream.record_call(Call::new(
-            recorded(stream, target, inputs),
-            &blend.scalars(),
-            move |stream, call| {
+        let call =
+            Call::new(recorded(stream, target, inputs), &blend.scalars(), move |stream, call| {
                 reduce::<T>(stream, call.target(), reduction, &call.views(1), Blend::of(call))
-            },
-        ));
+            });
+        return stream.record_call(call.map(|call| call.noting(Contained)));
     }
     let mut job = Job::new(stream, reduction, inputs)?;
     let axis = match target.shape() {

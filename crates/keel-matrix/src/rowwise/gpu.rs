@@ -23,6 +23,7 @@ enum Phase {
 }
 
 /// Mirrors `RowArgs` in rowwise.cu.
+#[derive(Clone, Copy)]
 #[repr(C)]
 struct Args {
     job: Job,
@@ -67,16 +68,16 @@ pub(super) fn run(stream: &Stream, kind: Kind, function: RowFunction, job: Job) 
         rows_ahead: if is_long { multiprocessors(stream) / 2 } else { 0 },
     };
     // SAFETY: the operands were checked, and `totals` has a pair of numbers for each part.
-    let launch = |kernel, grid, args: &Args| unsafe {
+    let launch = |kernel, grid, args: Args| unsafe {
         gpu::launch(stream, LABEL, (&KERNELS, kernel), grid, args)
     };
     if parts == 1 {
-        return launch(kernel, grid, &args);
+        return launch(kernel, grid, args);
     }
     let (_memory, totals) = scratch::<[f64; 2]>(stream, job.rows, parts)?;
     (args.phase, args.totals) = (Phase::Measure, totals.start);
-    launch(kernel, grid, &args)?;
-    launch(kind.pick(typed!("merge_parts")), Grid::of_blocks(job.rows), &args)?;
+    launch(kernel, grid, args)?;
+    launch(kind.pick(typed!("merge_parts")), Grid::of_blocks(job.rows), args)?;
     args.phase = Phase::Apply;
-    launch(kernel, grid, &args)
+    launch(kernel, grid, args)
 }
