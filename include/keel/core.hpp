@@ -88,6 +88,8 @@ public:
     /// "auto", "cpu", "cuda" or "cuda:N".
     explicit Device(const std::string& name) : id_(detail::get<keel_device>(keel_device_open, name.c_str())) {}
     static Device cpu() { return Device(KEEL_DEVICE_CPU); }
+    /// The device whose memory an address is in.
+    static Device holding(const void* address) { return Device(detail::get<keel_device>(keel_device_locate, address)); }
     static std::size_t gpu_count() { return detail::get<std::size_t>(keel_device_count_gpus); }
 
     keel_device id() const noexcept { return id_; }
@@ -101,6 +103,9 @@ public:
     }
     void set_pool_cap(std::size_t bytes, keel_pool pool = KEEL_POOL_DEVICE) const {
         check(keel_pool_set_cap(id_, pool, bytes));
+    }
+    void set_pool_bypassed(bool bypassed, keel_pool pool = KEEL_POOL_DEVICE) const {
+        check(keel_pool_set_bypassed(id_, pool, bypassed));
     }
     void trim_pool(keel_pool pool = KEEL_POOL_DEVICE) const { check(keel_pool_trim(id_, pool)); }
 
@@ -142,7 +147,7 @@ public:
     /// Later calls on this thread use this stream.
     void make_current() const { check(keel_stream_set_current(get())); }
     void synchronize() const { check(keel_stream_synchronize(get())); }
-    void wait(const Event& event) const { check(keel_stream_wait(get(), event.get())); }
+    void wait(const Event& event) const { check(keel_stream_wait_event(get(), event.get())); }
     Event record() const { return Event(detail::get<keel_event*>(keel_event_record, get(), 0)); }
     Event record_timed() const { return Event(detail::get<keel_event*>(keel_event_record, get(), 1)); }
     void* cuda_stream() const { return detail::get<void*>(keel_stream_get_cuda_stream, get()); }
@@ -194,6 +199,16 @@ private:
     std::size_t rows_, cols_, stride_;
     Device device_;
 };
+
+namespace detail {
+
+template <typename T>
+View<T> typed_view(const keel_view& raw) {
+    const std::size_t units = Element<typename View<T>::value_type>::units;
+    return View<T>(static_cast<T*>(raw.data), raw.rows, raw.cols / units, raw.stride / units, Device(raw.device));
+}
+
+}  // namespace detail
 
 /// Contiguous rows in host memory.
 template <typename T>
@@ -250,6 +265,7 @@ public:
 
     View<T> view() { return whole(); }
     View<const T> view() const { return whole(); }
+    keel_buffer* get() const noexcept { return handle_.get(); }
     /// Gives the C handle up.
     keel_buffer* release() noexcept { return handle_.release(); }
 
@@ -260,11 +276,7 @@ private:
     static std::uint32_t usable(std::uint32_t flags) {
         return 16 % sizeof(T) == 0 ? flags : flags & ~std::uint32_t(KEEL_BUFFER_PITCHED);
     }
-    View<T> whole() const {
-        const keel_view raw = detail::get<keel_view>(keel_buffer_get_view, handle_.get());
-        return View<T>(static_cast<T*>(raw.data), raw.rows, raw.cols / Element::units, raw.stride / Element::units,
-                       Device(raw.device));
-    }
+    View<T> whole() const { return detail::typed_view<T>(detail::get<keel_view>(keel_buffer_get_view, handle_.get())); }
 
     detail::Handle<keel_buffer, keel_buffer_free> handle_;
 };

@@ -30,12 +30,12 @@ pub struct keel_device_info {
     pub compute_capability: i32,
     /// Streaming multiprocessors; 0 for the CPU.
     pub multiprocessors: i32,
-    /// 0 or a sum of `KEEL_INFO_*`.
+    /// 0 or a sum of `KEEL_DEVICE_INFO_*`.
     pub flags: u64,
 }
 
 /// A device flag: the GPU's compute mode admits only one process at a time.
-pub const KEEL_INFO_EXCLUSIVE: u64 = 1;
+pub const KEEL_DEVICE_INFO_EXCLUSIVE: u64 = 1;
 
 /// The device with this number, kept for good so that views can borrow it.
 pub(crate) fn resolve(device: keel_device) -> Result<&'static Device> {
@@ -63,6 +63,21 @@ pub unsafe extern "C" fn keel_device_count_gpus(count: *mut usize) -> keel_statu
     let gpus = || Ok(keel_core::gpus().map_or(0, |gpus| gpus.len()));
     // SAFETY: keel.h's rule for pointers.
     guard("keel_device_count_gpus", || unsafe { ffi::set(count, "count", gpus) })
+}
+
+/// The device whose memory an address is in, be it Keel's or the caller's. Host memory of any
+/// kind is the CPU's.
+#[unsafe(no_mangle)]
+pub unsafe extern "C" fn keel_device_locate(
+    address: *const std::ffi::c_void,
+    device: *mut keel_device,
+) -> keel_status {
+    let locate = || {
+        keel_core::require!(!address.is_null(), "`address` is null");
+        Device::holding(address).map(|holder| number_of(&holder))
+    };
+    // SAFETY: keel.h's rule for pointers.
+    guard("keel_device_locate", || unsafe { ffi::set(device, "device", locate) })
 }
 
 /// Opens "auto", "cpu", "cuda" (the best GPU) or "cuda:N", or says why that cannot be had.
@@ -109,7 +124,7 @@ pub unsafe extern "C" fn keel_device_get_info(
             total_memory: memory.total,
             compute_capability: (10 * major + minor) as i32,
             multiprocessors: gpu.map_or(0, |gpu| gpu.multiprocessors as i32),
-            flags: gpu.filter(|gpu| gpu.is_exclusive).map_or(0, |_| KEEL_INFO_EXCLUSIVE),
+            flags: gpu.filter(|gpu| gpu.is_exclusive).map_or(0, |_| KEEL_DEVICE_INFO_EXCLUSIVE),
         })
     };
     // SAFETY: keel.h's rule for pointers.

@@ -15,9 +15,9 @@ mod memory;
 mod profile;
 mod status;
 mod stream;
+mod swap;
 mod tasks;
 mod wave;
-mod wave_options;
 
 pub use bandwidth::*;
 pub use device::*;
@@ -26,6 +26,6 @@ pub use memory::*;
 pub use profile::*;
 pub use status::*;
 pub use stream::*;
+pub use swap::*;
 pub use tasks::*;
 pub use wave::*;
-pub use wave_options::*;

@@ -5,6 +5,7 @@ pub(crate) mod context;
 pub(crate) mod driver;
 pub(crate) mod graph;
 pub(crate) mod kernel;
+mod pages;
 pub(crate) mod tensor_map;
 
 pub(crate) use context::Gpu;
