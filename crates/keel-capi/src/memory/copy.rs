@@ -30,10 +30,8 @@ unsafe fn copy(
     let place = |device: &'static Device| {
         if device.is_gpu() { Place::Device(device) } else { host(worker) }
     };
-    // On the CPU, work that writes the source may still be queued, so it is read in stream order.
-    let origin = if worker.is_gpu() { place(from) } else { Place::Pinned(worker) };
     // SAFETY: keel.h's rule for pointers covers those in views.
-    unsafe { worker.current_stream().copy(target.bytes_mut(place(to))?, source.bytes(origin)?) }
+    unsafe { worker.current_stream().copy(target.bytes_mut(place(to))?, source.bytes(place(from))?) }
 }
 
 /// Copies between views of the same shape and type, which must not overlap. Host memory is done
