@@ -176,7 +176,7 @@ extern "C" __global__ void __cluster_dims__(2) __launch_bounds__(384, 1) multipl
             barrier_init(each.filled(), 1);
             barrier_init(each.emptied(), 2 * CONSUMER_WARPS);
         }
-        show_barriers_to_cluster();
+        asm volatile("fence.mbarrier_init.release.cluster;" ::: "memory");
     }
     cluster_sync();
     // It needs what `split` wrote, and so never joins a wave.

@@ -226,7 +226,7 @@ __device__ void reduce_columns(const ReduceArgs& args) {
         __syncthreads();
         if (thread > 0) return;
         for (int other = 32; other < THREADS; other += 32) total = fold(total, shared[other]);
-        return fold.finish(args, int64_t(blockIdx.y) * gridDim.x + blockIdx.x, total);
+        return fold.finish(args, int64_t(blockIdx.x) * gridDim.y + blockIdx.y, total);
     }
 
     // Threads of one warp that share a pack merge by shuffles, and the rest through shared memory.

@@ -19,12 +19,14 @@ struct Turn {
 #endif
     }
 
-    // The next wave awaits only this kernel, which therefore must not end before its predecessor.
-    __device__ void end() const {
-        if (joins_wave && blockIdx.x == gridDim.x - 1 && blockIdx.y == gridDim.y - 1) await_predecessor();
+    // The next wave awaits only its last kernel, so one that joins must not end before its
+    // predecessor. One block sees to that: a spare one, or else the last after its work.
+    __device__ bool is_spare_block() const { return joins_wave && blockIdx.x == gridDim.x - 1; }
+
+    __device__ void end_without_spare_block() const {
+        if (is_spare_block() && blockIdx.y == gridDim.y - 1) await_predecessor();
     }
 
-   private:
     __device__ static void await_predecessor() {
 #if __CUDA_ARCH__ >= 900
         asm volatile("griddepcontrol.wait;" ::: "memory");
@@ -35,10 +37,12 @@ struct Turn {
 #define LAUNCH_BOUNDS(...) __launch_bounds__(__VA_ARGS__)
 
 // Defines a kernel whose body sees `args`. `bounds` is the argument list of __launch_bounds__.
-#define KERNEL(name, bounds, Args, ...)                                                        \
+// The body must not count on gridDim.x if the kernel can join a wave. Waiting after the body,
+// rather than in a spare block, would cost it registers.
+#define KERNEL(name, bounds, Args, ...)                                                             \
     extern "C" __global__ void LAUNCH_BOUNDS bounds name(const __grid_constant__ Turn<Args> turn) { \
-        const Args& args = turn.args;                                                          \
-        turn.begin();                                                                          \
-        __VA_ARGS__;                                                                           \
-        turn.end();                                                                            \
+        const Args& args = turn.args;                                                               \
+        turn.begin();                                                                               \
+        if (turn.is_spare_block()) return turn.await_predecessor();                                 \
+        __VA_ARGS__;                                                                                \
     }

@@ -38,7 +38,8 @@ pub(crate) struct Packing {
 pub(crate) struct Grid {
     pub blocks: [usize; 2],
     pub threads: [usize; 2],
-    pub cluster: usize,
+    /// The blocks of a cluster, for a kernel that can have them. Such a kernel gets no spare block.
+    pub cluster: Option<usize>,
     pub shared_bytes: usize,
 }
 
@@ -97,12 +98,12 @@ impl Grid {
     }
 
     pub(crate) fn of_blocks(count: usize) -> Self {
-        Self { blocks: [count, 1], threads: [THREADS, 1], cluster: 1, shared_bytes: 0 }
+        Self { blocks: [count, 1], threads: [THREADS, 1], cluster: None, shared_bytes: 0 }
     }
 
     pub(crate) fn launch(self) -> Launch {
         let [grid, block] = [self.blocks, self.threads].map(|[x, y]| [x as u32, y as u32, 1]);
-        let (cluster, shared_bytes) = (self.cluster as u32, self.shared_bytes);
+        let (cluster, shared_bytes) = (self.cluster.unwrap_or(1) as u32, self.shared_bytes);
         Launch { grid, block, cluster, shared_bytes, start_early: true }
     }
 
@@ -128,12 +129,13 @@ pub(crate) unsafe fn launch<Args>(
     stream: &Stream,
     name: &'static str,
     (module, kernel): (&Module, &str),
-    grid: Grid,
+    mut grid: Grid,
     args: Args,
 ) -> Result<()> {
-    require!(grid.blocks[0] <= i32::MAX as usize, "the matrix is too large for one launch");
+    require!(grid.blocks[0] < i32::MAX as usize, "the matrix is too large for one launch");
     let kernel = module.kernel(stream.device(), kernel)?;
     let turn = Turn { args, role: waves::note_launch() };
+    grid.blocks[0] += usize::from(turn.role.joins_wave && grid.cluster.is_none());
     // SAFETY: the caller's promise; a matrix kernel awaits its predecessor unless it joins a wave.
     unsafe { stream.launch(name, kernel, grid.launch(), &turn) }
 }

@@ -21,7 +21,7 @@ pub(crate) struct Contained;
 #[derive(Clone, Copy)]
 #[repr(C)]
 pub(crate) struct Role {
-    joins_wave: bool,
+    pub joins_wave: bool,
     invites: bool,
 }
 

@@ -13,8 +13,9 @@ struct Product {
     inner: usize,
     transposed: [bool; 2],
     blend: Blend,
-    /// Small products are split only if their rows start on multiples of 16 bytes.
-    is_aligned: bool,
+    /// Elements before each row of each operand. Small products are split only if the factors' rows
+    /// start on multiples of 16 bytes.
+    leads: [usize; 3],
 }
 
 const GUARD: f32 = -777.0;
@@ -24,9 +25,9 @@ const ODD: Product = Product {
     inner: 1077,
     transposed: [false; 2],
     blend: Blend::ASSIGN,
-    is_aligned: false,
+    leads: [1; 3],
 };
-const SMALL: Product = Product { rows: 250, cols: 1021, inner: 1013, is_aligned: true, ..ODD };
+const SMALL: Product = Product { rows: 250, cols: 1021, inner: 1013, leads: [4; 3], ..ODD };
 
 fn normal(random: &mut fastrand::Rng, _: usize, _: usize) -> f64 {
     (-2.0 * (1.0 - random.f64()).ln()).sqrt() * (std::f64::consts::TAU * random.f64()).cos()
@@ -34,6 +35,10 @@ fn normal(random: &mut fastrand::Rng, _: usize, _: usize) -> f64 {
 
 fn positive(random: &mut fastrand::Rng, _: usize, _: usize) -> f64 {
     random.f64()
+}
+
+fn sparse(random: &mut fastrand::Rng, _: usize, _: usize) -> f64 {
+    if random.u8(..50) == 0 { normal(random, 0, 0) } else { 0.0 }
 }
 
 impl Product {
@@ -46,10 +51,9 @@ impl Product {
         blend: Blend,
         precision: Precision,
     ) -> Vec<f64> {
-        let (shapes, lead) = (self.shapes(), if self.is_aligned { 4 } else { 1 });
         let guards = |count| std::iter::repeat_n(GUARD, count);
         let [left, right, mut target] = [0, 1, 2].map(|nth| {
-            let (rows, cols) = shapes[nth];
+            let ((rows, cols), lead) = (self.shapes()[nth], self.leads[nth]);
             let padded = values[nth].chunks(cols).flat_map(|row| {
                 guards(lead).chain(row.iter().map(|x| change(*x))).chain(guards(lead - cols % lead))
             });
@@ -74,7 +78,7 @@ impl Product {
         let view =
             target.0.view_mut().reshape(target.1, target.2).unwrap().columns(target.3).unwrap();
         multiply(stream, view, left, right, blend, precision).unwrap();
-        let all = stream.download(target.0.view()).unwrap();
+        let (all, lead) = (stream.download(target.0.view()).unwrap(), self.leads[2]);
         let inside = all.chunks(target.2).flat_map(|row| {
             assert_eq!([row[lead - 1].widen(), row[self.cols + lead].widen()], [GUARD.into(); 2]);
             row[lead..][..self.cols].iter().map(|x| x.widen())
@@ -160,10 +164,14 @@ fn every_transpose_and_blend_is_accurate_on_the_gpu() {
             ODD,
             SMALL,
             Product { rows: 1022, inner: 257, ..SMALL },
-            Product { rows: 505, inner: 600, ..SMALL },
+            Product { rows: 505, inner: 600, leads: [4, 4, 1], ..SMALL },
+            // Few tiles, which clusters of 4 and 8 share.
+            Product { rows: 256, cols: 256, inner: 256, ..SMALL },
+            Product { rows: 260, cols: 255, inner: 1025, ..SMALL },
         ] {
             Product { transposed, blend, ..product }.check_split("normal", [normal; 2]);
             Product { transposed, blend, ..product }.check_split("positive", [positive; 2]);
+            Product { transposed, blend, ..product }.check("sparse", [sparse; 2]);
         }
     }
 }
@@ -180,7 +188,6 @@ fn hard_data_is_accurate_on_the_gpu() {
     let subnormal: Data = |random, _, _| normal(random, 0, 0) * 1e-41;
     let huge: Data = |random, _, _| normal(random, 0, 0) * 1e30;
     let small: Data = |random, _, _| normal(random, 0, 0) * 1e-21;
-    let sparse: Data = |random, _, _| if random.u8(..50) == 0 { normal(random, 0, 0) } else { 0.0 };
     for product in [ODD, SMALL] {
         product.check("cancelling", [cancelling, |random, _, _| 1.0 + 1e-3 * random.f64()]);
         product.check("60 binades", [spread; 2]);
@@ -189,7 +196,6 @@ fn hard_data_is_accurate_on_the_gpu() {
         product.check_split("100 binades between lines", [by_line; 2]);
         product.check("subnormal factor", [subnormal, huge]);
         product.check("subnormal results", [small; 2]);
-        product.check("sparse", [sparse; 2]);
         product.check("identity", [normal, |_, line, k| f64::from(line == k)]);
         product.check_split("rectified", [|random, _, _| normal(random, 0, 0).max(0.0), normal]);
         product.check(

@@ -204,8 +204,7 @@ __device__ inline void multiply(const Args& args, const Share& share, Memory& me
 __device__ inline void open_barriers(Memory& memory) {
     if (threadIdx.x < STAGES) barrier_init(address_of(memory.filled[threadIdx.x]), 4);
     if (threadIdx.x < SPLIT_STAGES) barrier_init(address_of(memory.split[threadIdx.x]), 4), barrier_init(address_of(memory.multiplied[threadIdx.x]), MULTIPLIERS / 32);
-    if (threadIdx.x == 0) barrier_init(address_of(memory.landed), 1);
-    if (threadIdx.x < 32) show_barriers_to_cluster(), show_to_engines();
+    if (threadIdx.x < 32) show_to_engines();
     __syncthreads();
 }
 
@@ -221,7 +220,7 @@ extern "C" __global__ void __launch_bounds__(direct::THREADS, 1) multiply_direct
     const unsigned steps = (product.depth + STEP - 1) / STEP, parts = cluster_blocks(), first = steps * cluster_rank() / parts;
     const Share share = {int(blockIdx.x / parts * HEIGHT), int(blockIdx.y * WIDTH), int(first * STEP), int(steps * (cluster_rank() + 1) / parts - first)};
     open_barriers(memory);
-    // A block's barriers must be open before another sends to it.
+    // A block must have started before another stores into it.
     if (parts > 1) cluster_arrive();
     if (threadIdx.x >= MULTIPLIERS) {
         asm volatile("setmaxnreg.dec.sync.aligned.u32 48;");
@@ -229,11 +228,12 @@ extern "C" __global__ void __launch_bounds__(direct::THREADS, 1) multiply_direct
         turn.begin();
         pipeline.fetch(__shfl_sync(~0u, threadIdx.x / 128 % 2, 0));
         with_layout<1>(product, [&](auto right) { supply<decltype(right)>(pipeline); });
-        if (parts > 1) cluster_wait();
+        // These barriers are those of Outlet::store.
+        if (parts > 1) cluster_wait(), cluster_sync();
     } else {
         asm volatile("setmaxnreg.inc.sync.aligned.u32 208;");
         turn.begin();
         multiply(turn.args, share, memory);
-        turn.end();
+        turn.end_without_spare_block();
     }
 }

@@ -41,17 +41,13 @@ __device__ inline void cluster_sync() {
 __device__ inline void cluster_arrive() { asm volatile("barrier.cluster.arrive.relaxed;" ::: "memory"); }
 __device__ inline void cluster_wait() { asm volatile("barrier.cluster.wait;" ::: "memory"); }
 
-__device__ inline void show_barriers_to_cluster() { asm volatile("fence.mbarrier_init.release.cluster;" ::: "memory"); }
-
-// Stores at the same place in the cluster's block `rank`, whose barrier counts the bytes.
-__device__ inline void send_to(uint32_t rank, float4& place, float4 value, uint32_t barrier) {
+// Stores at the same place in the cluster's block `rank`.
+__device__ inline void store_at(uint32_t rank, float4& place, float4 value) {
     asm volatile(
-        "{ .reg .b32 place, barrier;\n"
-        "mapa.shared::cluster.u32 place, %0, %2;\n"
-        "mapa.shared::cluster.u32 barrier, %1, %2;\n"
-        "st.async.shared::cluster.mbarrier::complete_tx::bytes.v4.f32 [place], {%3, %4, %5, %6}, [barrier]; }" ::"r"(
-            uint32_t(__cvta_generic_to_shared(&place))),
-        "r"(barrier), "r"(rank), "f"(value.x), "f"(value.y), "f"(value.z), "f"(value.w)
+        "{ .reg .b32 remote;\n"
+        "mapa.shared::cluster.u32 remote, %0, %1;\n"
+        "st.shared::cluster.v4.f32 [remote], {%2, %3, %4, %5}; }" ::"r"(uint32_t(__cvta_generic_to_shared(&place))),
+        "r"(rank), "f"(value.x), "f"(value.y), "f"(value.z), "f"(value.w)
         : "memory");
 }
 

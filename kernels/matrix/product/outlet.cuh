@@ -62,17 +62,14 @@ struct Outlet {
     __device__ void store(const Sums& sums) const {
         const int rank = PARTS > 1 ? cluster_rank() : 0;
         float totals[(PIECES + PARTS - 1) / PARTS][4] = {};
-        if (PARTS > 1) {
-            if (threadIdx.x == 0) barrier_expect(address_of(memory.landed), (PIECES - rank + PARTS - 1) / PARTS * (PARTS - 1) * sizeof memory.landing[0]);
-            cluster_wait();
-        }
+        if (PARTS > 1) cluster_wait();
 #pragma unroll
         for (int piece = 0; piece < PIECES; ++piece) {
             const float4 own = {sums[index_of(piece, 0)], sums[index_of(piece, 1)], sums[index_of(piece, 2)], sums[index_of(piece, 3)]};
             if (piece % PARTS == rank) unpack(own, totals[piece / PARTS]);
-            else send_to(piece % PARTS, slot(piece / PARTS, rank), own, address_of(memory.landed));
+            else store_at(piece % PARTS, slot(piece / PARTS, rank), own);
         }
-        if (PARTS > 1) barrier_wait(address_of(memory.landed), 0);
+        if (PARTS > 1) cluster_sync();
         await_copies<0>();
         for_each_piece([&](int nth, float* place, int count, bool is_whole) {
             float(&total)[4] = totals[nth], old[4] = {};

@@ -37,7 +37,7 @@ struct Memory {
     float stages[STAGES][SQUARES * SQUARE];
     // Pieces of the tile for this block to add up. A cluster of 3 needs the most.
     float4 landing[9][MULTIPLIERS];
-    uint64_t filled[STAGES], split[SPLIT_STAGES], multiplied[SPLIT_STAGES], landed;
+    uint64_t filled[STAGES], split[SPLIT_STAGES], multiplied[SPLIT_STAGES];
     Seen seen[THREADS / 32];
     float margins[MULTIPLIERS / 32];
 };

@@ -72,7 +72,7 @@ fn gather_columns(stream: &Stream, name: &'static str, kind: Kind, job: Job) -> 
     let grid = Grid {
         blocks: [job.rows.div_ceil(block_rows) * parts, 1],
         threads: [across, down],
-        cluster: 1,
+        cluster: None,
         shared_bytes: if is_staged { block_rows * row_bytes } else { 0 },
     };
     Args { job, packing, parts: Divisor::new(parts), block_rows }.launch(

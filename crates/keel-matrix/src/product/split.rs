@@ -147,7 +147,7 @@ fn direct_grid(rows: usize, cols: usize, parts: usize) -> Grid {
     Grid {
         blocks: [rows.div_ceil(HEIGHT) * parts, cols.div_ceil(WIDTH)],
         threads: [512, 1],
-        cluster: parts,
+        cluster: Some(parts),
         shared_bytes: DIRECT_SHARED_BYTES,
     }
 }
@@ -250,7 +250,7 @@ impl Panel {
         let clusters = Grid {
             blocks: [tiles.min(processors / 2 * 2), 1],
             threads: [384, 1],
-            cluster: 1,
+            cluster: None,
             shared_bytes: SHARED_BYTES,
         };
         let launches = [

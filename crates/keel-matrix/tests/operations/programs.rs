@@ -8,6 +8,7 @@ use crate::harness::{Case, Shape, properties};
 properties!(programs_give_the_bits_of_single_calls: 200);
 keel_core::device_tests!(
     a_long_chain_is_one_pass,
+    a_backward_pass_gives_the_bits_of_single_calls,
     each_run_draws_fresh_numbers,
     a_freed_buffer_is_an_error_until_it_is_rebound,
     temporaries_belong_to_the_program,
@@ -171,6 +172,43 @@ fn a_long_chain_is_one_pass(device: &Device) {
         assert_eq!(program.passes().unwrap(), 1);
         run(&mut program, stream).and_then(|()| chain(&mut plain)).unwrap();
         assert!(bits(stream, &fused) == bits(stream, &plain));
+    }
+}
+
+/// Its products, sums and updates are partly independent, and long enough to overlap on a GPU.
+fn a_backward_pass_gives_the_bits_of_single_calls(device: &Device) {
+    let stream = &device.current_stream();
+    let backward = |state: &mut [Buffer<f32>; 6]| {
+        let [input, gradient, below, weights, step, bias] = state;
+        for _ in 0..3 {
+            let (shrink, full) = (Blend::new(1.0 / 256.0, 0.5), Precision::Full);
+            let (back, across) =
+                (Factor::Transposed(weights.view()), Factor::Transposed(input.view()));
+            multiply(stream, below.view_mut(), gradient.view().into(), back, shrink, full)?;
+            map(stream, below.view_mut(), Function::Tanh, &[Input::Target], &[])?;
+            multiply(stream, step.view_mut(), across, gradient.view().into(), shrink, full)?;
+            reduce(stream, bias.view_mut(), Reduction::Sum, &[gradient.view()], shrink)?;
+            let update = [step.view().into(), Input::Target];
+            map(stream, weights.view_mut(), Function::AddScaled, &update, &[-RATE, 1.0])?;
+            let next = [below.view().into(), bias.view().into()];
+            map(stream, gradient.view_mut(), Function::AddScaled, &next, &[1.0, 1.0])?;
+        }
+        Ok(())
+    };
+    // On Hopper, the first products are SGEMM's and the second are split.
+    for (batch, width) in [(48, 300), (256, 512)] {
+        let [mut recorded, mut plain] = [0; 2].map(|_| {
+            let mut random = Random::new(3);
+            [batch, batch, batch, width, width, 1].map(|rows| {
+                let mut buffer = Buffer::pitched(stream, rows, width).unwrap();
+                random.fill(stream, buffer.view_mut(), Distribution::Normal).unwrap();
+                buffer
+            })
+        });
+        let mut program = record(stream, || backward(&mut recorded));
+        (0..3).for_each(|_| run(&mut program, stream).unwrap());
+        (0..3).for_each(|_| backward(&mut plain).unwrap());
+        assert!(recorded.iter().zip(&plain).all(|(a, b)| bits(stream, a) == bits(stream, b)));
     }
 }
 
