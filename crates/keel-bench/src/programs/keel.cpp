@@ -1,6 +1,7 @@
 // Times recorded programs and products through the installed headers. peer.py has the same work.
 //
 //   program chain ROWS COLUMNS | train WIDTH BATCH   prints "seconds checksum"
+//   program schedule WIDTH BATCH                     trains with a new rate for each step
 //   program gemm M N K FLAGS...                      prints "seconds sgemm_seconds" for each four
 #include <chrono>
 #include <cmath>
@@ -45,10 +46,10 @@ Matrix spread(size_t rows, size_t cols, float low, float high) {
 }
 
 // The checksum is taken after three runs.
-void report(keel::Program program, const std::function<double()>& checksum) {
-    for (int n = 0; n < 3; ++n) program.run();
+void report(const Call& run, const std::function<double()>& checksum) {
+    for (int n = 0; n < 3; ++n) run();
     const double sum = checksum();
-    std::printf("%.9g %.9g\n", seconds_of({[&] { program.run(); }})[0], sum);
+    std::printf("%.9g %.9g\n", seconds_of({run})[0], sum);
 }
 
 void chain(size_t rows, size_t cols) {
@@ -63,14 +64,15 @@ void chain(size_t rows, size_t cols) {
         keel::map(x, KEEL_MAP_LOG, {x});
         keel::map(x, KEEL_MAP_MULTIPLY, {x, b.view()});
     };
-    report(keel::record(calls), [&] { return keel::reduce_to_host(KEEL_REDUCE_SUM, x); });
+    keel::Program program = keel::record(calls);
+    report([&] { program.run(); }, [&] { return keel::reduce_to_host(KEEL_REDUCE_SUM, x); });
 }
 
 struct Layer {
     Matrix weights, bias, weight_step, bias_step, output, gradient;
 };
 
-void train(size_t width, size_t batch) {
+void train(size_t width, size_t batch, double decay) {
     const size_t sizes[] = {440, width, width, width, width, 3000};
     std::vector<Layer> layers;
     for (int n = 0; n < 5; ++n) {
@@ -82,7 +84,8 @@ void train(size_t width, size_t batch) {
     std::vector<int> classes;
     for (size_t n = 0; n < batch; ++n) classes.push_back(int(n * 7 % 3000));
     const keel::Buffer<int> labels(classes);
-    const double rate = 0.01 / double(batch), momentum = 0.9;
+    const double momentum = 0.9;
+    double rate = 0.01 / double(batch);
     const auto input_of = [&](int n) { return n ? layers[n - 1].output.view() : input.view(); };
     const auto calls = [&] {
         for (int n = 0; n < 5; ++n) {
@@ -107,7 +110,12 @@ void train(size_t width, size_t batch) {
         }
     };
     const auto step = layers[0].weight_step.view();
-    report(keel::record(calls), [&] { return keel::reduce_to_host(KEEL_REDUCE_DOT, step, step); });
+    keel::Recording recording;
+    const keel::Scalar scalar = recording.scalar(rate);
+    calls();
+    keel::Program program = recording.finish();
+    const auto run = [&] { program.set_scalar(scalar, rate *= decay), program.run(); };
+    report(run, [&] { return keel::reduce_to_host(KEEL_REDUCE_DOT, step, step); });
 }
 
 void gemm(size_t m, size_t n, size_t k, uint32_t flags) {
@@ -129,7 +137,8 @@ int main(int count, char** words) try {
     const std::string work = count >= 4 ? words[1] : "";
     const auto number = [&](int n) { return std::stoul(words[n]); };
     if (work == "chain") chain(number(2), number(3));
-    if (work == "train") train(number(2), number(3));
+    if (work == "train") train(number(2), number(3), 1);
+    if (work == "schedule") train(number(2), number(3), 1 - 1e-6);
     for (int n = 2; work == "gemm" && n + 3 < count; n += 4) gemm(number(n), number(n + 1), number(n + 2), uint32_t(number(n + 3)));
 } catch (const std::exception& error) {
     std::fprintf(stderr, "%s\n", error.what());

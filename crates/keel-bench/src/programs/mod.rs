@@ -8,10 +8,11 @@ use keel_core::Device;
 use crate::bench::{Bench, Row, compile, output_of};
 
 /// The id, and the arguments of peer.py. Keel's program takes the first three.
-const PROGRAMS: [(&str, [&str; 4]); 4] = [
+const PROGRAMS: [(&str, [&str; 4]); 5] = [
     ("chain.large", ["chain", "16384", "8192", "eager"]),
     ("chain.small", ["chain", "256", "1024", "graph"]),
     ("train.small", ["train", "1024", "256", "eager"]),
+    ("train.small.schedule", ["schedule", "1024", "256", "eager"]),
     ("train.large", ["train", "4096", "4096", "eager"]),
 ];
 

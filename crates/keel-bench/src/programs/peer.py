@@ -1,6 +1,6 @@
 """Times PyTorch on the work of keel.cpp.
 
-    peer.py chain|train NUMBER NUMBER eager|graph ...
+    peer.py chain|train|schedule NUMBER NUMBER eager|graph ...
 
 Prints "seconds checksum" for each four words.
 """
@@ -69,7 +69,7 @@ def sample(run: Callable[[], None], calls: int) -> float:
 
 
 def report(name: str, first: str, second: str, mode: str) -> None:
-    run, checksum = {"chain": chain, "train": train}[name](int(first), int(second))
+    run, checksum = {"chain": chain, "train": train, "schedule": train}[name](int(first), int(second))
     for _ in range(3):
         run()
     total = checksum()
