@@ -31,7 +31,9 @@ unsafe fn copy(
         if device.is_gpu() { Place::Device(device) } else { host(worker) }
     };
     // SAFETY: keel.h's rule for pointers covers those in views.
-    unsafe { worker.current_stream().copy(target.bytes_mut(place(to))?, source.bytes(place(from))?) }
+    unsafe {
+        worker.current_stream().copy(target.bytes_mut(place(to))?, source.bytes(place(from))?)
+    }
 }
 
 /// Copies between views of the same shape and type, which must not overlap. Host memory is done

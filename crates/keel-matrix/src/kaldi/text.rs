@@ -1,6 +1,6 @@
 //! The text forms: numbers between square brackets.
 
-use keel_core::Result;
+use keel_core::{Result, push_general};
 
 use super::{Matrix, Object, Source, invalid, reserve};
 use crate::{Element, Kind};
@@ -15,9 +15,9 @@ pub(super) fn read<T: Element>(input: &mut Source<'_>, object: Object) -> Result
     let ends_row = |byte| matches!(byte, b'\n' | b'\r' | b';') && T::KIND != Kind::I32;
     let mut word = Vec::new();
     loop {
-        input.skip_while(|byte| byte.is_ascii_whitespace() && !ends_row(byte))?;
+        let next = input.skip_while(|byte| byte.is_ascii_whitespace() && !ends_row(byte))?;
         let in_row = matrix.values.len() - matrix.rows * matrix.cols;
-        let Some(mark) = input.next_if(|byte| byte == b']' || ends_row(byte))? else {
+        let Some(mark) = next.filter(|byte| *byte == b']' || ends_row(*byte)) else {
             let place =
                 |text| invalid(format!("row {}, column {}: {text}", matrix.rows + 1, in_row + 1));
             let value = number(input, &mut word)?.map_err(place)?;
@@ -25,6 +25,7 @@ pub(super) fn read<T: Element>(input: &mut Source<'_>, object: Object) -> Result
             matrix.values.push(value);
             continue;
         };
+        input.next_if(|_| true)?;
         if object == Object::Vector && mark != b']' {
             return Err(invalid("a vector must be on one line; is this a matrix?"));
         } else if in_row > 0 && matrix.rows > 0 && in_row != matrix.cols {
@@ -48,18 +49,19 @@ pub(super) fn write<T: Element>(
     lines: &[&[T]],
     object: Object,
     digits: usize,
-) {
+) -> Result<()> {
+    let (digits, mut scratch) = (if T::KIND == Kind::I32 { 10 } else { digits }, String::new());
     bytes.extend(if T::KIND == Kind::I32 { &b"["[..] } else { b" [" });
     for line in lines {
         bytes.extend(if object == Object::Matrix { &b"\n  "[..] } else { b" " });
         for value in line.iter().map(|value| value.widen()) {
-            bytes.extend(
-                general_format(value, if T::KIND == Kind::I32 { 10 } else { digits }).bytes(),
-            );
+            reserve(bytes, digits + 16)?;
+            push_general(bytes, value, digits, &mut scratch);
             bytes.push(b' ');
         }
     }
     bytes.extend(if lines.is_empty() { &b" ]\n"[..] } else { b"]\n" });
+    Ok(())
 }
 
 fn open_bracket(input: &mut Source<'_>) -> Result<()> {
@@ -83,12 +85,7 @@ fn open_bracket(input: &mut Source<'_>) -> Result<()> {
 fn number<T: Element>(input: &mut Source<'_>, word: &mut Vec<u8>) -> Result<Result<T, String>> {
     word.clear();
     let belongs = |byte: u8| !byte.is_ascii_whitespace() && byte != b']' && byte != b';';
-    while word.len() < LONGEST_NUMBER
-        && let Some(byte) = input.next_if(belongs)?
-    {
-        word.push(byte);
-    }
-    if input.peek()?.is_none() {
+    if input.take_while(belongs, LONGEST_NUMBER, |bytes| word.extend_from_slice(bytes))?.is_none() {
         return Ok(Err("the input ends before the closing `]`".into()));
     }
     let text =
@@ -104,21 +101,4 @@ fn number<T: Element>(input: &mut Source<'_>, word: &mut Vec<u8>) -> Result<Resu
         let shown = word[..word.len().min(40)].escape_ascii();
         format!("`{shown}` is not a number that fits {:?}", T::KIND)
     }))
-}
-
-/// As C's `%.*g`, whatever the locale.
-fn general_format(value: f64, digits: usize) -> String {
-    let scientific = format!("{value:.*e}", digits - 1);
-    let Some((mantissa, exponent)) = scientific.split_once('e') else {
-        return scientific.to_lowercase();
-    };
-    let exponent: i32 = exponent.parse().expect("Rust wrote the exponent");
-    let trim = |text: &str| match text.contains('.') {
-        true => text.trim_end_matches('0').trim_end_matches('.').to_owned(),
-        false => text.to_owned(),
-    };
-    match (-4..digits as i32).contains(&exponent) {
-        true => trim(&format!("{value:.*}", (digits as i32 - 1 - exponent) as usize)),
-        false => format!("{}e{exponent:+03}", trim(mantissa)),
-    }
 }
