@@ -21,6 +21,8 @@ pub(super) const WHOLE_WEIGHT: f64 = (1u64 << 62) as f64;
 const UNITS_PER_METRE: f32 = (1u64 << 40) as f32;
 /// Nodes that one thread at a time adds to.
 const BAND: usize = 4096;
+/// Nodes whose sums are left alone together if nothing would change them.
+const STRETCH: usize = 64;
 
 #[derive(Clone, Copy, PartialEq)]
 pub(super) struct Shape {
@@ -55,22 +57,8 @@ impl Sums {
     /// The thresholds rise.
     pub(super) fn add(&self, max_heights: &[f32], weight: u64, thresholds: &[f32]) {
         for (band, heights) in self.0.iter().zip(max_heights.chunks(BAND)) {
-            // Heights are not negative, so their bits are in their order.
-            let highest =
-                f32::from_bits(heights.iter().map(|height| height.to_bits()).fold(0, u32::max));
-            if highest == 0.0 {
-                continue;
-            }
-            let band = &mut *band.lock();
-            for (sum, height) in band.weighted_heights.iter_mut().zip(heights) {
-                *sum += u128::from(weight) * u128::from((height * UNITS_PER_METRE) as i64 as u64);
-            }
-            combine(&mut band.maxima, heights, f32::max);
-            let layers = band.exceeding.chunks_mut(heights.len()).zip(thresholds);
-            for (layer, threshold) in layers.take_while(|(_, threshold)| highest > **threshold) {
-                combine(layer, heights, |sum, height| {
-                    sum + if height > *threshold { weight } else { 0 }
-                });
+            if highest(heights) > 0.0 {
+                band.lock().add(heights, weight, thresholds);
             }
         }
     }
@@ -78,6 +66,34 @@ impl Sums {
     fn map(&self, values: impl Fn(&Band) -> Vec<f32>) -> Vec<f32> {
         self.0.iter().flat_map(|band| values(&band.lock())).collect()
     }
+}
+
+impl Band {
+    fn add(&mut self, heights: &[f32], weight: u64, thresholds: &[f32]) {
+        let nodes = heights.len();
+        for (first, heights) in (0..).step_by(STRETCH).zip(heights.chunks(STRETCH)) {
+            let highest = highest(heights);
+            if highest > 0.0 {
+                combine(&mut self.maxima[first..], heights, f32::max);
+            }
+            if highest * UNITS_PER_METRE >= 1.0 {
+                combine(&mut self.weighted_heights[first..], heights, |sum, height| {
+                    sum + u128::from(weight) * u128::from((height * UNITS_PER_METRE) as i64 as u64)
+                });
+            }
+            let layers = self.exceeding.chunks_mut(nodes).zip(thresholds);
+            for (layer, threshold) in layers.take_while(|(_, threshold)| highest > **threshold) {
+                combine(&mut layer[first..], heights, |sum, height| {
+                    sum + if height > *threshold { weight } else { 0 }
+                });
+            }
+        }
+    }
+}
+
+/// Heights are not negative, so their bits are in their order.
+fn highest(heights: &[f32]) -> f32 {
+    f32::from_bits(heights.iter().map(|height| height.to_bits()).fold(0, u32::max))
 }
 
 fn combine<T: Copy, U: Copy>(ours: &mut [T], theirs: &[U], both: impl Fn(T, U) -> T) {

@@ -13,7 +13,7 @@ use super::store::Store;
 use super::tally::Tally;
 use super::{Ensemble, EnsembleProgress, Scenario, ScenarioSource};
 use crate::solver::{Lane, MAX_BATCH};
-use crate::{Basin, Model, Outputs, output};
+use crate::{Basin, Model, Outputs, Solver, output};
 
 /// The nodes to have under way for each of a GPU's multiprocessors: about eight tiles.
 const NODES_PER_MULTIPROCESSOR: usize = 40_000;
@@ -21,6 +21,9 @@ const NODES_PER_MULTIPROCESSOR: usize = 40_000;
 const MAX_GPU_LANES: usize = 16;
 /// Progress is saved this often, unless saving would then take over a twentieth of the time.
 const SAVE_INTERVAL: Duration = Duration::from_millis(500);
+
+/// A scenario's index, and the hash of its source.
+type Started = (usize, u64);
 
 pub(super) struct Work<'a> {
     pub ensemble: &'a Ensemble,
@@ -69,21 +72,34 @@ impl Work<'_> {
         };
         let ledger = Ledger { tally: RwLock::new(tally), journal: Mutex::new(journal) };
         let (next, must_stop) = (AtomicUsize::new(0), AtomicBool::new(false));
+        // A GPU's driver allocates for one thread at a time, so the lanes may as well start in turn.
+        let allocating = Mutex::new(());
         let work = || {
             // With threads of its own, a lane never waits for another's turn at them.
             let threads = cpu::threads(self.basin.0.threads.current_num_threads().div_ceil(lanes))?;
             let basin = self.basin.with_threads(threads.clone());
             let run_lane = || {
+                let steps = basin.description().steps_until(self.ensemble.seconds);
+                let load_next = || {
+                    let indices =
+                        self.share.chunks(batch).nth(next.fetch_add(1, Ordering::Relaxed))?;
+                    Some((indices.len(), self.load_batch(&basin, indices, &ledger)))
+                };
+                let mut upcoming = load_next();
+                let mut first_round = device.is_gpu().then(|| allocating.lock());
                 let mut lane = Lane::new(device, basin.description().geometry.whole())?;
-                while !must_stop.load(Ordering::Relaxed) {
-                    let Some(indices) =
-                        self.share.chunks(batch).nth(next.fetch_add(1, Ordering::Relaxed))
-                    else {
-                        break;
+                while let Some((count, loaded)) =
+                    upcoming.take().filter(|_| !must_stop.load(Ordering::Relaxed))
+                {
+                    let run_batch = || {
+                        let (started, models) = loaded?;
+                        let solvers = lane.start(models, steps, || first_round = None)?;
+                        // A GPU steps meanwhile.
+                        upcoming = load_next();
+                        self.finish_batch(&basin, &mut lane, started, solvers, &ledger)?;
+                        self.report(count, &ledger)
                     };
-                    let outcome = self
-                        .run_batch(&basin, &mut lane, indices, &ledger)
-                        .and_then(|()| self.report(indices.len(), &ledger));
+                    let outcome = run_batch();
                     must_stop.fetch_or(
                         !matches!(outcome, Ok(ControlFlow::Continue(()))),
                         Ordering::Relaxed,
@@ -121,36 +137,41 @@ impl Work<'_> {
         Ok((lanes.min(room).min(self.share.len()), batch))
     }
 
-    fn run_batch<F>(
+    /// Leaves out the scenarios that fail.
+    fn load_batch<F>(
         &self,
         basin: &Basin,
-        lane: &mut Lane,
         indices: &[usize],
         ledger: &Ledger<F>,
-    ) -> Result<()> {
-        let note = |index: usize, outcome: Result<(u64, String)>| {
-            ledger.journal.lock().outcomes.push((index, outcome))
-        };
+    ) -> Result<(Vec<Started>, Vec<Model>)> {
         let load = |&index: &usize| {
             match self.scenarios[index].source.load(basin) {
                 Ok((source, model)) => Some(Ok(((index, source), model))),
                 // That is not the scenario's fault, and must not leave it out of the maps.
                 Err(error @ Error::OutOfMemory { .. }) => Some(Err(error)),
                 Err(error) => {
-                    note(index, Err(error));
+                    ledger.note(index, Err(error));
                     None
                 }
             }
         };
-        let (started, models): (Vec<_>, Vec<_>) =
-            indices.iter().filter_map(load).collect::<Result<_>>()?;
-        let solvers = lane.start(models, basin.description().steps_until(self.ensemble.seconds))?;
+        indices.iter().filter_map(load).collect()
+    }
+
+    fn finish_batch<F>(
+        &self,
+        basin: &Basin,
+        lane: &mut Lane,
+        started: Vec<Started>,
+        solvers: Vec<Solver>,
+        ledger: &Ledger<F>,
+    ) -> Result<()> {
         let thresholds: Vec<_> =
             self.ensemble.thresholds.iter().map(|height| *height as f32).collect();
         for ((index, source), mut solver) in started.into_iter().zip(solvers) {
             let (max_heights, gauges) = match lane.read(&mut solver) {
                 Err(error @ Error::Numeric(_)) => {
-                    note(index, Err(error));
+                    ledger.note(index, Err(error));
                     continue;
                 }
                 results => results?,
@@ -160,7 +181,7 @@ impl Work<'_> {
             let tally = ledger.tally.read();
             tally.sums.add(max_heights, self.weights[index], &thresholds);
             let warnings = &solver.description().warnings[basin.description().warnings.len()..];
-            note(index, Ok((source, warnings.join("; "))));
+            ledger.note(index, Ok((source, warnings.join("; "))));
         }
         Ok(())
     }
@@ -181,6 +202,12 @@ impl Work<'_> {
         let Journal { progress, observe, .. } = &mut *ledger.journal.lock();
         progress.done += count;
         Ok(observe(*progress))
+    }
+}
+
+impl<F> Ledger<F> {
+    fn note(&self, index: usize, outcome: Result<(u64, String)>) {
+        self.journal.lock().outcomes.push((index, outcome));
     }
 }
 

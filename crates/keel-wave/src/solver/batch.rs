@@ -55,7 +55,12 @@ impl Lane {
 
     /// Queues the first steps of up to [`MAX_BATCH`] models of one basin. One that blows up does
     /// not disturb the others, and fails when it is read.
-    pub(crate) fn start(&mut self, models: Vec<Model>, steps: u64) -> Result<Vec<Solver>> {
+    pub(crate) fn start(
+        &mut self,
+        models: Vec<Model>,
+        steps: u64,
+        once_allocated: impl FnOnce(),
+    ) -> Result<Vec<Solver>> {
         assert!(models.len() <= MAX_BATCH);
         let mut solvers = Vec::new();
         for model in models {
@@ -64,6 +69,7 @@ impl Lane {
             solver.ask(steps)?;
             solvers.push(solver);
         }
+        once_allocated();
         let mut batch = Batch::among_others();
         while solvers.first().is_some_and(|first| first.steps_queued < steps) {
             queue_pass(&mut solvers, steps, &mut batch)?;
