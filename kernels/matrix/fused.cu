@@ -49,7 +49,8 @@ __device__ __forceinline__ void stage(const Rows& rows, int64_t row, int64_t col
     }
 }
 
-template <typename T, int PACKS>
+// No step has more than INPUTS.
+template <typename T, int PACKS, int INPUTS = MAX_INPUTS>
 __device__ __forceinline__ void fused(const FusedArgs& args) {
     const Divisor::Result place = args.packing.per_row.divide(thread_index());
     const int64_t row = place.quotient, apart = args.columns_apart;
@@ -114,7 +115,7 @@ __device__ __forceinline__ void fused(const FusedArgs& args) {
     for (int index = 0; index < int(args.count); ++index) {
         const Step& step = args.steps[index];
         const T a = T(step.a), b = T(step.b);
-        if (int(step.function) >= 3 << 8) fetch(step, 2);
+        if (INPUTS >= 3 && int(step.function) >= 3 << 8) fetch(step, 2);
         if (int(step.function) >= 2 << 8) fetch(step, 1);
         fetch(step, 0);
         switch (int(step.function) & 0xff) {
@@ -147,3 +148,5 @@ KERNELS(fused_two, (THREADS, 4), FusedArgs, fused<T, 2>(args))
 
 // For f64, four packs would not fit the registers.
 KERNEL(fused_four_f32, (THREADS, 3), FusedArgs, fused<float, 4>(args))
+// Without registers for a third input, a fourth block fits.
+KERNEL(fused_four_binary_f32, (THREADS, 4), FusedArgs, fused<float, 4, 2>(args))

@@ -236,4 +236,5 @@ fn infinity_and_nan_land_where_sgemm_puts_them_on_the_gpu() {
     };
     ODD.check("special", [special; 2]);
     SMALL.check("special", [special; 2]);
+    ODD.check("sparse times special", [sparse, special]);
 }

@@ -33,40 +33,52 @@ __device__ inline void fetch(Stage& stage, const Factor& factor, int depth, int 
     else is_whole ? fetch<false, true>(stage, factor, depth, line, k) : fetch<false, false>(stage, factor, depth, line, k);
 }
 
+// A bit for each k at which one of this warp's 16 rows is not zero.
+__device__ inline unsigned nonzero_terms(const Stage& left) {
+    const uint4* const rows = reinterpret_cast<const uint4*>(&left[threadIdx.x % 32][threadIdx.x / 32 * 16]);
+    unsigned bits = 0;
+#pragma unroll
+    for (int n = 0; n < 4; ++n) bits |= rows[n].x | rows[n].y | rows[n].z | rows[n].w;
+    return __ballot_sync(~0u, bits << 1 != 0);
+}
+
 // A thread takes 8 rows of 8 columns, and a warp the 16 rows that one mark stands for.
 __device__ inline void multiply_tile(const Product& product, int top, int left, bool is_wanted) {
     extern __shared__ __align__(1024) unsigned char aligned_shared[];
     Stage(*const stages)[2] = reinterpret_cast<Stage(*)[2]>(aligned_shared);
     const int y = threadIdx.x / 32 * 16 + threadIdx.x % 2 * 4, x = threadIdx.x % 32 / 2 * 4;
+    const bool is_right_finite = __syncthreads_and(product.factors[1].notes[left + threadIdx.x % TILE].exponent != NOT_FINITE);
     float sums[8][8] = {}, slice[8][8] = {};
 #pragma unroll 1
     for (int step = 1 - STAGES; step * STEP < product.depth; ++step) {
         await_copies<STAGES - 2>();
         __syncthreads();
         const unsigned ahead = step + STAGES - 1;
-        const Stage(&stage)[2] = stages[(ahead + 1) % STAGES];
-#pragma unroll 1
-        for (int turn = 0; turn < 2; ++turn) {
-            // Fetching holds a warp up, so half of them compute meanwhile.
-            if (turn == threadIdx.x / 128 && int(ahead * STEP) < product.depth) {
-                fetch(stages[ahead % STAGES][0], product.factors[0], product.depth, top, ahead * STEP);
-                fetch(stages[ahead % STAGES][1], product.factors[1], product.depth, left, ahead * STEP);
-            }
-            if (step < 0 || !is_wanted) continue;
-#pragma unroll
-            for (int n = 0; n < STEP / 2; ++n) {
-                const int k = turn * STEP / 2 + n;
-                float a[2][4], b[2][4];
-#pragma unroll
-                for (int half = 0; half < 2; ++half) {
-                    unpack(*reinterpret_cast<const float4*>(&stage[0][k][y + 8 * half]), a[half]);
-                    unpack(*reinterpret_cast<const float4*>(&stage[1][k][x + 64 * half]), b[half]);
-                }
-#pragma unroll
-                for (int i = 0; i < 64; ++i) slice[i / 8][i % 8] = fmaf(a[i / 32][i / 8 % 4], b[i / 4 % 2][i % 4], slice[i / 8][i % 8]);
-            }
+        if (int(ahead * STEP) < product.depth) {
+            fetch(stages[ahead % STAGES][0], product.factors[0], product.depth, top, ahead * STEP);
+            fetch(stages[ahead % STAGES][1], product.factors[1], product.depth, left, ahead * STEP);
         }
         end_copies();
+        if (step < 0 || !is_wanted) continue;
+        const Stage(&stage)[2] = stages[unsigned(step) % STAGES];
+        const auto add_terms = [&](int k) {
+            float a[2][4], b[2][4];
+#pragma unroll
+            for (int half = 0; half < 2; ++half) {
+                unpack(*reinterpret_cast<const float4*>(&stage[0][k][y + 8 * half]), a[half]);
+                unpack(*reinterpret_cast<const float4*>(&stage[1][k][x + 64 * half]), b[half]);
+            }
+#pragma unroll
+            for (int n = 0; n < 64; ++n) slice[n / 8][n % 8] = fmaf(a[n / 32][n / 8 % 4], b[n / 4 % 2][n % 4], slice[n / 8][n % 8]);
+        };
+        // A zero adds nothing unless its partner is not finite.
+        unsigned wanted = is_right_finite ? nonzero_terms(stage[0]) : ~0u;
+        if (__popc(wanted) > STEP / 2) {
+#pragma unroll 16
+            for (int k = 0; k < STEP; ++k) add_terms(k);
+        } else {
+            for (; wanted; wanted &= wanted - 1) add_terms(__ffs(wanted) - 1);
+        }
         if ((step + 1) * STEP % SLICE != 0 && (step + 1) * STEP < product.depth) continue;
 #pragma unroll
         for (int n = 0; n < 64; ++n) sums[n / 8][n % 8] += slice[n / 8][n % 8], slice[n / 8][n % 8] = 0;

@@ -57,8 +57,7 @@ __device__ inline void survey_lines(const Product& product) {
 
 __device__ inline Note note_of(const Survey& survey) {
     if (survey.largest == 0) return {};
-    // Infinity and NaN get an exponent that sends their results to the plain kernel.
-    if (survey.largest >= 0x7f800000) return {0, int(survey.nonzeros), 1000};
+    if (survey.largest >= 0x7f800000) return {0, int(survey.nonzeros), NOT_FINITE};
     const int exponent = ilogbf(__uint_as_float(survey.largest)) - TOP_EXPONENT;
     return {ilogbf(__uint_as_float(survey.least + 1)) - exponent < -12, int(survey.nonzeros), exponent};
 }

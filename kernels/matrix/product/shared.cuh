@@ -29,6 +29,9 @@ struct alignas(16) Survey {
     }
 };
 
+// The exponent of a line with an infinity or a NaN, which sends its results to the plain kernel.
+constexpr int NOT_FINITE = 1000;
+
 // What a whole line's survey comes to.
 struct alignas(4) Note {
     uint32_t has_tiny : 1;  // an element so far below the largest that it lost bits

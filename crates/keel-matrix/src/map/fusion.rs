@@ -86,7 +86,9 @@ impl Fusion {
         }
         let (kind, Job { target: anchor, rows, cols, .. }) = (self.kind, self.steps[0].1);
         let packing = Packing::aligned(kind, Some(anchor), cols);
+        let is_binary = self.steps.iter().all(|(function, _)| function.inputs() <= 2);
         let (kernel, packs) = match (packing.per_row.value, rows * cols * kind.size() >= 4 << 20) {
+            (128.., true) if kind == Kind::F32 && is_binary => ("fused_four_binary_f32", 4),
             (128.., true) if kind == Kind::F32 => ("fused_four_f32", 4),
             (64.., true) => (kind.pick(typed!("fused_two")), 2),
             _ => (kind.pick(typed!("fused")), 1),

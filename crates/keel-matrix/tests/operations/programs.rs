@@ -149,7 +149,7 @@ fn programs_give_the_bits_of_single_calls<T: Real>(case: &mut Case) {
 /// Large enough for the kernels whose threads take several packs.
 fn a_long_chain_is_one_pass(device: &Device) {
     let stream = &device.current_stream();
-    for (rows, cols) in [(1100, 1031), (4000, 300)] {
+    for (rows, cols, is_binary) in [(1100, 1031, true), (1100, 1031, false), (4000, 300, true)] {
         let mut random = Random::new(1);
         let mut drawn = |rows, cols| {
             let mut buffer = Buffer::<f32>::pitched(stream, rows, cols).unwrap();
@@ -166,6 +166,10 @@ fn a_long_chain_is_one_pass(device: &Device) {
             apply(Function::AddScaled, &[row.view().into(), Input::Target], &[1.0, 1.0])?;
             apply(Function::Multiply, &[column.view().into(), Input::Target], &[])?;
             apply(Function::AddScaled, &[source.view().into(), Input::Target], &[0.5, 1.0])?;
+            if !is_binary {
+                let inputs = [source.view().into(), row.view().into(), Input::Target];
+                apply(Function::MultiplyAdd, &inputs, &[0.5, 1.0])?;
+            }
             apply(Function::Log, &[Input::Target], &[])
         };
         let mut program = record(stream, || chain(&mut fused));
