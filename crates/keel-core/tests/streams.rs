@@ -1,6 +1,6 @@
 //! Ordering among streams, the hostile mode, and the choice of device.
 
-use keel_core::{Buffer, Device, DeviceChoice, Stream, device_tests};
+use keel_core::{Buffer, Device, DeviceChoice, Place, Stream, View, device_tests};
 
 device_tests!(
     events_order_two_streams,
@@ -39,6 +39,17 @@ fn the_hostile_mode_exposes_either_missing_wait_and_repeats_itself() {
     assert!(outcomes(false, true).contains(&0));
     assert!(outcomes(true, false).contains(&2));
     assert_eq!(outcomes(false, false), outcomes(false, false));
+}
+
+/// C callers name the CPU's memory as host memory, whoever is still writing it.
+#[test]
+fn a_copy_between_host_views_sees_queued_work() {
+    let stream = Stream::new(&Device::hostile(1)).unwrap();
+    let mut buffer = Buffer::zeroed(&stream, 4).unwrap();
+    stream.fill(buffer.view_mut(), 7u32).unwrap();
+    // SAFETY: the buffer has these elements, and outlives the view.
+    let source = unsafe { View::from_raw(buffer.view().as_ptr(), 1, 4, 4, Place::Host) }.unwrap();
+    assert_eq!(stream.download(source).unwrap(), [7; 4]);
 }
 
 fn a_freed_block_waits_for_other_streams(device: &Device) {
