@@ -63,6 +63,7 @@ pub use self::{
     cuda::blas::{Gemm, GemmPrecision},
     cuda::graph::Graph,
     cuda::kernel::{Kernel, Launch, Module},
+    cuda::tensor_map::TensorMap,
     fault::FaultSlot,
     file::{check_writable, write_whole},
     printf::push_general,

@@ -6,6 +6,7 @@ pub(crate) mod driver;
 pub(crate) mod graph;
 pub(crate) mod kernel;
 mod pages;
+pub(crate) mod tensor_map;
 
 pub(crate) use context::Gpu;
 pub(crate) use cudarc::driver::sys;

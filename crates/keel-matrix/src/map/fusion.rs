@@ -22,7 +22,7 @@ const STAGED: usize = 4;
 
 /// What marks a recorded call as element-wise.
 #[derive(Clone, Copy)]
-pub(super) struct Note(pub Kind, pub Function);
+pub(crate) struct Note(pub Kind, pub Function);
 
 /// Calls of one shape, in which each element of a result depends only on the same element of
 /// earlier results. Any order of the elements then gives the same bits.
@@ -86,7 +86,9 @@ impl Fusion {
         }
         let (kind, Job { target: anchor, rows, cols, .. }) = (self.kind, self.steps[0].1);
         let packing = Packing::aligned(kind, Some(anchor), cols);
+        let is_binary = self.steps.iter().all(|(function, _)| function.inputs() <= 2);
         let (kernel, packs) = match (packing.per_row.value, rows * cols * kind.size() >= 4 << 20) {
+            (128.., true) if kind == Kind::F32 && is_binary => ("fused_four_binary_f32", 4),
             (128.., true) if kind == Kind::F32 => ("fused_four_f32", 4),
             (64.., true) => (kind.pick(typed!("fused_two")), 2),
             _ => (kind.pick(typed!("fused")), 1),
@@ -107,7 +109,7 @@ impl Fusion {
         let shared_bytes = staged.len() * packs * THREADS * 16;
         let grid = Grid { shared_bytes, ..Grid::of_threads(rows * packing.per_row.value) };
         // SAFETY: the caller's promise; the kernel touches only the operands' elements.
-        unsafe { gpu::launch(stream, "map.fused", (&KERNELS, kernel), grid, &args) }
+        unsafe { gpu::launch(stream, "map.fused", (&KERNELS, kernel), grid, args) }
     }
 
     /// Takes the latest result from registers, and drops stores that nothing would see. Also
@@ -182,10 +184,7 @@ fn fusable<T: Real>(stream: &Stream, calls: &[Call]) -> Result<Vec<(Function, Jo
         let mut job =
             Job::new::<T>(stream, call.view(0), function, &recorded_inputs(call), &call.scalars)?;
         let function = job.simplify(function);
-        // Powers are long code, and slow enough to gain nothing.
-        if function.inputs() > MAX_INPUTS
-            || matches!(function, Function::Pow | Function::PowAbs | Function::NormGradient)
-        {
+        if !function.can_fuse() {
             break;
         }
         steps.push((function, job));

@@ -38,11 +38,11 @@ impl Lane {
         };
         let mut times = Vec::new();
         if !gauges.is_empty() {
-            solver.copy_out(&solver.state.arrivals, whole, self.landing.view_mut())?;
+            solver.copy_out(solver.state.arrivals(), whole, self.landing.view_mut())?;
             times = at_gauges(self.landed()?);
             solver.stamps_to_times(&mut times);
         }
-        solver.copy_out(&solver.state.max_heights, whole, self.landing.view_mut())?;
+        solver.copy_out(solver.state.max_heights(), whole, self.landing.view_mut())?;
         let max_heights = self.landed()?;
         Ok((max_heights, solver.results_from(times, at_gauges(max_heights))))
     }
@@ -55,7 +55,12 @@ impl Lane {
 
     /// Queues the first steps of up to [`MAX_BATCH`] models of one basin. One that blows up does
     /// not disturb the others, and fails when it is read.
-    pub(crate) fn start(&mut self, models: Vec<Model>, steps: u64) -> Result<Vec<Solver>> {
+    pub(crate) fn start(
+        &mut self,
+        models: Vec<Model>,
+        steps: u64,
+        once_allocated: impl FnOnce(),
+    ) -> Result<Vec<Solver>> {
         assert!(models.len() <= MAX_BATCH);
         let mut solvers = Vec::new();
         for model in models {
@@ -64,7 +69,8 @@ impl Lane {
             solver.ask(steps)?;
             solvers.push(solver);
         }
-        let mut batch = Batch::default();
+        once_allocated();
+        let mut batch = Batch::among_others();
         while solvers.first().is_some_and(|first| first.steps_queued < steps) {
             queue_pass(&mut solvers, steps, &mut batch)?;
         }
