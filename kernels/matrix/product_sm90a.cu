@@ -16,6 +16,8 @@ constexpr int STAGE_BYTES = 2 * BLOCK_BYTES;
 constexpr int CONSUMER_WARPS = 8;
 // Pairs of tiles in a band. Going down a band before across it keeps its blocks in the L2 cache.
 constexpr int BAND = 6;
+// Of a warp's sums. More take longer one by one than their tile does in the plain kernel.
+constexpr int MOST_MENDED = 32;
 
 struct Pipeline {
     uint32_t start;  // aligned to the swizzle's 1024 bytes
@@ -64,7 +66,40 @@ __device__ inline uint64_t large_sums(const Sums& sums, int depth) {
     return uint64_t(bits[1]) << 32 | bits[0];
 }
 
-// Stores a warp's 16 rows, unless one of their sums cannot be vouched for.
+// One sum in plain f32 from the original factors, shared out over a warp.
+__device__ inline float plain_sum(const Product& product, int row, int column) {
+    constexpr int LOADS = 16;
+    const Factor &left = product.factors[0], &right = product.factors[1];
+    const float *a = left.start + row * left.line_stride, *b = right.start + column * right.line_stride;
+    float sum = 0;
+#pragma unroll 1
+    for (int first = threadIdx.x % 32; first < product.depth; first += 32 * LOADS) {
+        float x[LOADS], y[LOADS], slice = 0;
+#pragma unroll
+        for (int n = 0, k = first; n < LOADS; ++n, k += 32) {
+            x[n] = k < product.depth ? __ldg(a + k * left.depth_stride) : 0, y[n] = k < product.depth ? __ldg(b + k * right.depth_stride) : 0;
+        }
+#pragma unroll
+        for (int n = 0; n < LOADS; ++n) slice = fmaf(x[n], y[n], slice);
+        sum += slice;
+    }
+    return sum_over_warp(sum);
+}
+
+// Computes a few doubtful sums again. The plain kernel would hold the whole product up for one tile.
+__device__ inline void mend(const Product& product, int top, int left, Sums& sums, uint64_t doubtful) {
+    while (const unsigned owners = __ballot_sync(~0u, doubtful != 0)) {
+        const int owner = __ffs(owners) - 1, own = __ffsll(doubtful) - 1;
+        const int row = __shfl_sync(~0u, top + own / 2 % 2 * 8, owner), column = __shfl_sync(~0u, left + own / 4 * 8 + own % 2, owner);
+        const float sum = plain_sum(product, row, column);
+        if (threadIdx.x % 32 != owner) continue;
+#pragma unroll
+        for (int i = 0; i < SUMS; ++i) sums[i] = i == own ? sum : sums[i];
+        doubtful &= doubtful - 1;
+    }
+}
+
+// Stores a warp's 16 rows, unless too many of their sums cannot be vouched for.
 __device__ inline void finish(const Product& product, int tile_row, int tile_column, Sums& sums, uint64_t large, float peak, float cross) {
     const int lane = threadIdx.x % 32, warp = threadIdx.x / 32;
     const int top = tile_row * TILE + warp * 16 + lane / 4, left = tile_column * TILE + lane % 4 * 2;
@@ -96,10 +131,13 @@ __device__ inline void finish(const Product& product, int tile_row, int tile_col
     }
     const float pairs = sum_over_warp(float(rows[0].nonzeros + rows[1].nonzeros) * nonzeros);
     const float terms = pairs / (product.depth * sum_over_warp(((rows[0].nonzeros != 0) + (rows[1].nonzeros != 0)) * nonzero_columns));
-    const bool is_in_range = (max(int(rows[0].exponent), int(rows[1].exponent)) + top_exponent <= highest) & !(tiny & nonzero & ~large);
+    const uint64_t doubtful = tiny & nonzero & ~large;
+    const bool is_in_range = (max(int(rows[0].exponent), int(rows[1].exponent)) + top_exponent <= highest) &
+                             (__reduce_add_sync(~0u, __popcll(doubtful)) <= MOST_MENDED);
     const bool is_sound = __all_sync(~0u, is_in_range) & is_as_exact_as_sgemm(terms, sum_over_warp(margin_of(product.depth, peak, cross)));
     product.unsound[(tile_row * (product.factors[1].padded_lines / TILE) + tile_column) * CONSUMER_WARPS + warp] = !is_sound;
     if (!is_sound) return;
+    mend(product, top, left, sums, doubtful);
 
     const int columns = product.factors[1].lines - left;
 #pragma unroll

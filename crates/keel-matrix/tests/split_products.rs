@@ -188,6 +188,10 @@ fn hard_data_is_accurate_on_the_gpu() {
     let subnormal: Data = |random, _, _| normal(random, 0, 0) * 1e-41;
     let huge: Data = |random, _, _| normal(random, 0, 0) * 1e30;
     let small: Data = |random, _, _| normal(random, 0, 0) * 1e-21;
+    let with_a_tiny_element: Data =
+        |random, line, k| normal(random, 0, 0) * if (line % 37, k) == (3, 5) { 1e-12 } else { 1.0 };
+    let rarely_alone: Data =
+        |random, line, k| if line % 50 == 7 && k != 5 { 0.0 } else { normal(random, 0, 0) };
     for product in [ODD, SMALL] {
         product.check("cancelling", [cancelling, |random, _, _| 1.0 + 1e-3 * random.f64()]);
         product.check("60 binades", [spread; 2]);
@@ -196,6 +200,7 @@ fn hard_data_is_accurate_on_the_gpu() {
         product.check_split("100 binades between lines", [by_line; 2]);
         product.check("subnormal factor", [subnormal, huge]);
         product.check("subnormal results", [small; 2]);
+        product.check("a few sums of tiny terms", [with_a_tiny_element, rarely_alone]);
         product.check("identity", [normal, |_, line, k| f64::from(line == k)]);
         product.check_split("rectified", [|random, _, _| normal(random, 0, 0).max(0.0), normal]);
         product.check(
