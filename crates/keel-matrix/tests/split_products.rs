@@ -192,6 +192,8 @@ fn hard_data_is_accurate_on_the_gpu() {
         |random, line, k| normal(random, 0, 0) * if (line % 37, k) == (3, 5) { 1e-12 } else { 1.0 };
     let rarely_alone: Data =
         |random, line, k| if line % 50 == 7 && k != 5 { 0.0 } else { normal(random, 0, 0) };
+    // Only large products scale their lines, and so have tiny elements to mend.
+    ODD.check_split("a few sums of tiny terms", [with_a_tiny_element, rarely_alone]);
     for product in [ODD, SMALL] {
         product.check("cancelling", [cancelling, |random, _, _| 1.0 + 1e-3 * random.f64()]);
         product.check("60 binades", [spread; 2]);
@@ -200,7 +202,6 @@ fn hard_data_is_accurate_on_the_gpu() {
         product.check_split("100 binades between lines", [by_line; 2]);
         product.check("subnormal factor", [subnormal, huge]);
         product.check("subnormal results", [small; 2]);
-        product.check("a few sums of tiny terms", [with_a_tiny_element, rarely_alone]);
         product.check("identity", [normal, |_, line, k| f64::from(line == k)]);
         product.check_split("rectified", [|random, _, _| normal(random, 0, 0).max(0.0), normal]);
         product.check(

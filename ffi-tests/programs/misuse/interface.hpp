@@ -3,6 +3,7 @@
 
 #include <atmi_runtime.h>
 
+#include <cstdint>
 #include <map>
 #include <string>
 #include <type_traits>

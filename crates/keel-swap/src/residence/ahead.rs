@@ -38,16 +38,22 @@ impl Residence {
     /// After a release the caller may be about to discard, so data is moved out of the way only
     /// `after_acquiring`. The file is read only when the device has just been given work.
     pub(super) fn prefetch(&mut self, after_acquiring: bool) -> Result<()> {
-        let absences = self.upcoming_absences();
+        let Some(cursor) = self.order.cursor().filter(|at| !self.quiet.contains(at)) else {
+            return Ok(());
+        };
+        let (absences, mut settled_until) = self.upcoming_absences(cursor);
         let due = absences.iter().rposition(|absence| absence.is_due).map_or(0, |last| last + 1);
         for (index, Absence { slot, position, .. }) in absences.into_iter().enumerate() {
             let above = if index < due { Rank::Expected(position) } else { Rank::Twin(usize::MAX) };
             let need = Need::Ahead { above, may_move: after_acquiring };
             let is_on_disk = self.entries[slot].copy(Copy::Host).is_none();
             if (is_on_disk && after_acquiring) || !self.fetch(slot, need)? {
+                settled_until = position;
                 break;
             }
         }
+        // With many small buffers on their way, looking ahead at every step would be most of the work.
+        self.quiet = cursor..cursor + (settled_until - cursor) / 8;
         Ok(())
     }
 
@@ -91,13 +97,15 @@ impl Residence {
     }
 
     /// In the order of their use, and only as far as everything up to them fits the budget at once.
-    fn upcoming_absences(&mut self) -> Vec<Absence> {
+    /// Also returns the position that it looked up to.
+    fn upcoming_absences(&mut self, cursor: usize) -> (Vec<Absence>, usize) {
         let (budget, mut absences) = (self.on_device.slabs.limit(), Vec::new());
         let min_lead = MIN_LEAD_BYTES.min(budget / 32);
-        let mut bytes_before = 0;
+        let (mut bytes_before, mut reached) = (0, cursor);
         self.walks += 1;
         for (position, step) in (0..HORIZON).map_while(|ahead| self.order.upcoming(ahead)) {
             let entry = &mut self.entries[step.slot];
+            reached = position;
             if entry.holds > 0 || std::mem::replace(&mut entry.last_walk, self.walks) == self.walks
             {
                 continue;
@@ -111,6 +119,6 @@ impl Residence {
                 absences.push(Absence { slot: step.slot, position, is_due });
             }
         }
-        absences
+        (absences, reached)
     }
 }

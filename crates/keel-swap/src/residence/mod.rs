@@ -10,6 +10,7 @@ mod ranks;
 mod room;
 
 use std::collections::BTreeSet;
+use std::ops::Range;
 use std::sync::Arc;
 
 use keel_core::{Device, Error, Event, Place, Result, Slab, Stream, ViewMut, require};
@@ -54,6 +55,8 @@ pub(crate) struct Residence {
     wanted: Option<usize>,
     order: Order,
     walks: u64,
+    /// While the order's cursor is here, nothing new is worth fetching.
+    quiet: Range<usize>,
     packings: u64,
     on_device: Tier,
     on_host: Tier,
@@ -138,6 +141,7 @@ impl Residence {
             wanted: None,
             order: Order::default(),
             walks: 0,
+            quiet: 0..0,
             packings: 0,
             on_device: Tier::new(Slabs::new(device, page.map_or(Kind::Exact, Kind::Paged), budget)),
             on_host: Tier::new(Slabs::new(device, Kind::Pinned, host_cap)),

@@ -6,6 +6,8 @@ use super::{Copy, Rank, Tenant, Tier};
 
 /// The best of this many windows is taken.
 const TRIES: usize = 8;
+/// For a block below this size, a better window saves less than looking for it costs.
+const SMALL: usize = 256 << 10;
 
 /// Adjacent free ranges and tenants that may go.
 struct Window {
@@ -28,12 +30,12 @@ impl Tier {
     ) -> Option<Vec<Tenant>> {
         let mut best: Option<(Option<Rank>, Vec<Tenant>)> = None;
         let mut too_small: Vec<Range<usize>> = Vec::new();
-        let floor = self.floor(copy);
+        let (floor, tries) = (self.floor(copy), if bytes < SMALL { TRIES / 2 } else { TRIES });
         let may_go = |tenant: &Tenant| tenant.end > floor && may_go(tenant);
         for (tried, candidate) in self.candidates().enumerate() {
             let is_unbeatable = best.as_ref().is_some_and(|(rank, _)| *rank >= candidate.rank);
             let is_settled = best.is_some() || !thorough || self.slabs.are_exact();
-            if is_unbeatable || (tried >= TRIES && is_settled) {
+            if is_unbeatable || (tried >= tries && is_settled) {
                 break;
             }
             if !may_go(&candidate) || too_small.iter().any(|range| range.contains(&candidate.start))
