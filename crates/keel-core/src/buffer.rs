@@ -32,6 +32,8 @@ struct Allocation<T> {
     device: Device,
     pool: fn(&Device) -> &Pool,
     block: Option<Block>,
+    /// The number of the only stream that uses it, if that is known.
+    only_user: Option<u64>,
     element: PhantomData<T>,
 }
 
@@ -78,6 +80,18 @@ impl<T: Pod> Buffer<T> {
         let ordered = stream.device().is_gpu().then(|| stream.timeline());
         let memory = Allocation::new(stream.device(), Device::pool, bytes, ordered)?;
         Ok(Self { memory, rows, cols, stride })
+    }
+
+    /// Contiguous rows that can serve again on their stream at once, however busy others are.
+    ///
+    /// # Safety
+    /// As for [`Self::uninitialized`], and only work on this stream uses them.
+    #[doc(hidden)]
+    pub unsafe fn scratch(stream: &Stream, rows: usize, cols: usize) -> Result<Self> {
+        // SAFETY: the caller's promise.
+        let mut buffer = unsafe { Self::uninitialized(stream, rows, cols, cols)? };
+        buffer.memory.only_user = Some(stream.number());
+        Ok(buffer)
     }
 
     /// The stride that starts each row on a cache line, or for short rows on 16 bytes.
@@ -167,7 +181,7 @@ impl<T> Allocation<T> {
             block.inspect(|block| _ = is_device_memory.then(|| Nursery::note_birth(device, block)))
         };
         let block = (bytes > 0).then(allocate).transpose()?;
-        Ok(Self { device: device.clone(), pool, block, element: PhantomData })
+        Ok(Self { device: device.clone(), pool, block, only_user: None, element: PhantomData })
     }
 
     fn start(&self) -> *mut T {
@@ -179,7 +193,11 @@ impl<T> Drop for Allocation<T> {
     fn drop(&mut self) {
         if let Some(block) = self.block.take().and_then(|block| Nursery::offer(&self.device, block))
         {
-            (self.pool)(&self.device).free(block, self.device.fence());
+            let fence = match self.only_user {
+                Some(user) => self.device.fence_of(|timeline| timeline.number == user),
+                None => self.device.fence(),
+            };
+            (self.pool)(&self.device).free(block, fence);
         }
     }
 }

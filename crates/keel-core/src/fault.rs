@@ -74,7 +74,7 @@ impl Device {
     /// Like [`Self::synchronize`], but leaves bad indices for a later wait to report.
     #[doc(hidden)]
     pub fn wait_for_work(&self) -> Result<()> {
-        self.fence().wait()
+        self.fence_of(|_| true).wait()
     }
 }
 

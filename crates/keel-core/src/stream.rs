@@ -4,6 +4,7 @@ use std::cell::RefCell;
 use std::ffi::c_void;
 use std::ptr;
 use std::sync::Arc;
+use std::sync::atomic::Ordering::Relaxed;
 use std::time::Instant;
 
 use crate::cpu::hostile::Task;
@@ -55,9 +56,13 @@ impl Device {
         Stream { device: self.clone(), timeline: self.timelines().per_thread.clone(), _owner: None }
     }
 
-    /// All work queued so far.
+    /// The work queued so far that may touch a block of a pool.
     pub(crate) fn fence(&self) -> Fence {
-        self.timelines().fence(&self.current_stream().timeline)
+        self.fence_of(|timeline| !timeline.spares_pools.load(Relaxed))
+    }
+
+    pub(crate) fn fence_of(&self, concerned: impl Fn(&Timeline) -> bool) -> Fence {
+        self.timelines().fence(&self.current_stream().timeline, concerned)
     }
 }
 
@@ -79,6 +84,15 @@ impl Stream {
             }
         };
         Ok(Self::owning(device, queue, false))
+    }
+
+    /// A new stream whose work does not delay the reuse of freed buffers.
+    ///
+    /// # Safety
+    /// No buffer is dropped while work on this stream may touch it.
+    #[doc(hidden)]
+    pub unsafe fn apart_from_pools(device: &Device) -> Result<Self> {
+        Self::new(device).inspect(|stream| stream.timeline.spares_pools.store(true, Relaxed))
     }
 
     /// Wraps the caller's `cudaStream_t`, which Keel never destroys.

@@ -45,6 +45,8 @@ pub(crate) struct Timeline {
     finished: AtomicU64,
     /// The caller has the CUDA handle, and may have queued work that was not counted.
     exposed: AtomicBool,
+    /// Its work touches no block of a pool, so freeing one need not wait for it.
+    pub spares_pools: AtomicBool,
     /// An event in flight, and the position that its completion proves. The lock also keeps
     /// the stream from being destroyed while it is polled.
     probe: Mutex<Option<(Event, u64)>>,
@@ -103,6 +105,7 @@ impl Timeline {
             submitted: AtomicU64::new(0),
             finished: AtomicU64::new(0),
             exposed: AtomicBool::new(false),
+            spares_pools: AtomicBool::new(false),
             probe: Mutex::new(None),
             user: AtomicUsize::new(0),
         })
@@ -232,11 +235,12 @@ impl Timelines {
         timeline.finished.store(CLOSED, Release);
     }
 
-    /// Notes all work queued so far, counting `current` as busy with the caller's own kernels.
-    pub(crate) fn fence(&self, current: &Timeline) -> Fence {
+    /// Notes the work queued so far on the streams that are `concerned`, counting `current` as busy
+    /// with the caller's own kernels.
+    pub(crate) fn fence(&self, current: &Timeline, concerned: impl Fn(&Timeline) -> bool) -> Fence {
         current.note_work();
         let open = self.open.lock();
-        let busy = open.iter().filter_map(|timeline| {
+        let busy = open.iter().filter(|timeline| concerned(timeline)).filter_map(|timeline| {
             let uncounted = u64::from(timeline.exposed.load(Acquire));
             let position = timeline.submitted.fetch_add(uncounted, AcqRel) + uncounted;
             (position > timeline.finished.load(Acquire)).then(|| (timeline.clone(), position))

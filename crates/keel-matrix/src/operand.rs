@@ -164,8 +164,8 @@ pub(crate) fn scratch<T: Pod>(
 ) -> Result<(Buffer<T>, Rows)> {
     // An earlier pass of the wave may have had the same memory.
     crate::waves::stay_out();
-    // SAFETY: it stays within this crate, where each pass reads only what an earlier one wrote.
-    let buffer = unsafe { Buffer::<T>::uninitialized(stream, rows, cols, cols)? };
+    // SAFETY: it stays within one call, where each pass reads only what an earlier one wrote.
+    let buffer = unsafe { Buffer::<T>::scratch(stream, rows, cols)? };
     let start = buffer.view().as_ptr() as usize;
     Ok((buffer, Rows { start, stride: cols }))
 }

@@ -359,6 +359,22 @@ fn the_timeline_is_a_trace(device: &Device) {
     assert_eq!(spans().filter(|span| span["cat"] == "stall").count() as u64, rig.stats().stalls);
 }
 
+#[test]
+fn transfers_do_not_keep_the_pool_from_reusing_buffers() {
+    let device = Device::hostile(1);
+    let rig = Rig::new(&device, &Options::new(MIB), 50, 1024);
+    device.default_stream().make_current();
+    let temporary = || drop(Buffer::<f32>::zeroed(&device.default_stream(), 100_000).unwrap());
+    temporary();
+    for buffer in &rig.buffers {
+        drop(buffer.acquire(Overwrite).unwrap());
+        buffer.evict().unwrap();
+        let before = device.pool().stats().fresh_allocations;
+        (0..2).for_each(|_| temporary());
+        assert_eq!(device.pool().stats().fresh_allocations, before);
+    }
+}
+
 fn swapping_is_not_recorded(device: &Device) {
     let rig = Rig::new(device, &Options::new(MIB), 1, MIB);
     let _recording = Recording::begin(device).unwrap();

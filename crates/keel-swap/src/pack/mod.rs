@@ -15,7 +15,7 @@ mod gpu;
 use std::collections::VecDeque;
 use std::ops::Range;
 
-use keel_core::{Device, PinnedBuffer, Result, Stream};
+use keel_core::{PinnedBuffer, Result, Stream};
 
 use crate::marks::Mark;
 
@@ -42,6 +42,7 @@ pub(crate) struct Job {
 
 /// Packs on a stream of its own, and reports the sizes as they become known.
 pub(crate) struct Packer<Tag> {
+    /// Dropped first, which waits for its work on the other fields.
     pub stream: Stream,
     counter: Option<gpu::Counter>,
     sizes: Option<PinnedBuffer<u64>>,
@@ -75,10 +76,10 @@ pub(crate) unsafe fn unpack(stream: &Stream, job: Job) -> Result<()> {
 }
 
 impl<Tag> Packer<Tag> {
-    pub(crate) fn new(device: &Device) -> Result<Self> {
+    pub(crate) fn new(stream: Stream) -> Result<Self> {
         Ok(Self {
-            stream: Stream::new(device)?,
-            counter: device.is_gpu().then(gpu::Counter::take).transpose()?,
+            counter: stream.device().is_gpu().then(gpu::Counter::take).transpose()?,
+            stream,
             sizes: None,
             launched: 0,
             unread: VecDeque::new(),

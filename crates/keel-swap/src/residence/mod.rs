@@ -126,7 +126,9 @@ impl Residence {
             Some(cap) => cap,
             None => Device::cpu().memory_info()?.free / 4 * 3,
         };
-        let downloads = Stream::new(device)?;
+        // SAFETY: they work on slabs, and on one buffer of the packer's that outlives its stream.
+        let new_stream = || unsafe { Stream::apart_from_pools(device) };
+        let downloads = new_stream()?;
         // A timeline shows each copy by itself.
         let batch_bytes =
             if options.timeline { 0 } else { (budget / scale.batch_divisor).min(MAX_BATCH_BYTES) };
@@ -147,9 +149,9 @@ impl Residence {
             on_host: Tier::new(Slabs::new(device, Kind::Pinned, host_cap)),
             spill: options.spill_folder.as_deref().map(SpillFile::create).transpose()?,
             log: Log::new(options.timeline.then_some(&downloads))?,
-            uploads: Conveyor::new(Stream::new(device)?, Direction::Up, batch_bytes),
+            uploads: Conveyor::new(new_stream()?, Direction::Up, batch_bytes),
             downloads: Conveyor::new(downloads, Direction::Down, batch_bytes),
-            packer: Packer::new(device)?,
+            packer: Packer::new(new_stream()?)?,
         })
     }
 
