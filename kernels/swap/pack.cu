@@ -78,40 +78,45 @@ __device__ uint2 scan(uint32_t count) {
     }
     if (lane == 31) warp_sums[warp] = through;
     __syncthreads();
-    uint2 sums = {through - count, 0};
-    for (uint32_t other = 0; other < WARPS; ++other) {
-        if (other < warp) sums.x += warp_sums[other];
-        sums.y += warp_sums[other];
-    }
-    return sums;
+    // Both sums fit 16 bits, so one pass over the warps makes both.
+    uint32_t both = lane < WARPS ? warp_sums[lane] * (lane < warp ? 0x10001 : 1) : 0;
+    for (uint32_t distance = 1; distance < 32; distance *= 2) both += __shfl_xor_sync(~0u, both, distance);
+    return {through - count + (both >> 16), both & 0xffff};
 }
 
-// Widens the block's range by a thread's words. Subtracting 1 makes zero the greatest.
-__device__ void widen(uint32_t (&range)[2], const uint32_t (&words)[4 * LOADS]) {
-    uint32_t least = ~0u, greatest = 0;
-#pragma unroll
-    for (uint32_t word : words) least = min(least, word - 1), greatest = max(greatest, word);
+// Each warp's bounds: one below its least word that is not zero, and its greatest. Subtracting 1
+// makes zero the greatest.
+using Bounds = uint2[WARPS];
+
+__device__ uint2 widest_in_warp(uint2 own) {
+#if __CUDA_ARCH__ >= 800
+    return {__reduce_min_sync(~0u, own.x), __reduce_max_sync(~0u, own.y)};
+#else
     for (uint32_t distance = 1; distance < 32; distance *= 2) {
-        least = min(least, __shfl_xor_sync(~0u, least, distance));
-        greatest = max(greatest, __shfl_xor_sync(~0u, greatest, distance));
+        own = {min(own.x, __shfl_xor_sync(~0u, own.x, distance)), max(own.y, __shfl_xor_sync(~0u, own.y, distance))};
     }
-    if (threadIdx.x % 32 == 0) atomicMin(&range[0], least), atomicMax(&range[1], greatest);
+    return own;
+#endif
 }
 
-// A word of a record as it is stored.
-__device__ uint32_t stored_word(const Record& record, Entry entry, uint32_t index) {
-    const uint32_t folded = entry.folded(), stored = entry.words - folded;
-    if (index >= stored) return 0;
-    const uint32_t word = record.words[index] - entry.base();
-    if (index >= 7 * folded) return word;
-    return word | (record.words[stored + index / 7] - entry.base()) >> 4 * (index % 7) << NARROW_BITS;
+__device__ void note_bounds(Bounds& bounds, const uint32_t (&words)[4 * LOADS]) {
+    uint2 own = {~0u, 0};
+#pragma unroll
+    for (uint32_t word : words) own = {min(own.x, word - 1), max(own.y, word)};
+    own = widest_in_warp(own);
+    if (threadIdx.x % 32 == 0) bounds[threadIdx.x / 32] = own;
+}
+
+__device__ Entry entry_for(const Bounds& bounds, uint32_t words) {
+    const uint2 all = widest_in_warp(bounds[threadIdx.x % WARPS]);
+    const bool is_narrow = (all.y >> 24) - (all.x >> 24) < 16;
+    return {0, uint16_t(words), is_narrow, uint8_t(is_narrow ? all.x >> 24 : 0)};
 }
 
 extern "C" __global__ void __launch_bounds__(THREADS, resident(3)) pack(const __grid_constant__ Args args) {
     __shared__ Record record;
     __shared__ uint64_t place;
-    // One below the least word that is not zero, and the greatest.
-    __shared__ uint32_t range[2];
+    __shared__ Bounds bounds;
     Counter& counter = counters[args.counter];
     for (uint64_t tile = blockIdx.x * args.tile_step; tile * TILE_QUADS < args.quads; tile += gridDim.x * args.tile_step) {
         uint32_t words[4 * LOADS], mask = 0;
@@ -121,28 +126,31 @@ extern "C" __global__ void __launch_bounds__(THREADS, resident(3)) pack(const __
             const uint4 quad = at < args.quads ? __ldcs(args.plain + at) : uint4{};
             words[4 * load] = quad.x, words[4 * load + 1] = quad.y, words[4 * load + 2] = quad.z, words[4 * load + 3] = quad.w;
         }
-        if (threadIdx.x == 0) range[0] = ~0u, range[1] = 0;
-        __syncthreads();
 #pragma unroll
         for (uint32_t n = 0; n < 4 * LOADS; ++n) mask |= uint32_t(words[n] != 0) << n;
-        widen(range, words);
+        note_bounds(bounds, words);
         const uint2 sums = scan(__popc(mask));
-        const bool is_narrow = (range[1] >> 24) - (range[0] >> 24) < 16;
-        Entry entry = {0, uint16_t(sums.y), is_narrow, uint8_t(is_narrow ? range[0] >> 24 : 0)};
-        if (threadIdx.x == 0) place = args.directory_bytes + atomicAdd(&counter.record_bytes, entry.record_bytes());
+        Entry entry = entry_for(bounds, sums.y);
+        const uint64_t before = threadIdx.x == 0 ? atomicAdd(&counter.record_bytes, entry.record_bytes()) : 0;
         record.masks[threadIdx.x] = uint16_t(mask);
         uint32_t next = sums.x;
 #pragma unroll
         for (uint32_t n = 0; n < 4 * LOADS; ++n) {
-            if (words[n] != 0) record.words[next++] = words[n];
+            if (words[n] != 0) record.words[next++] = words[n] - entry.base();
         }
         __syncthreads();
         if (!args.far) continue;
+        for (uint32_t index = threadIdx.x; index < entry.folded(); index += THREADS) {
+            const uint32_t word = record.words[entry.words - entry.folded() + index];
+#pragma unroll
+            for (uint32_t n = 0; n < 7; ++n) record.words[7 * index + n] |= word >> 4 * n << NARROW_BITS;
+        }
+        if (threadIdx.x == 0) place = args.directory_bytes + before;
+        __syncthreads();
         entry.line = uint32_t(place / LINE);
         if (threadIdx.x == 0) *packed_at<Entry>(args, 8 * tile) = entry;
-        if (threadIdx.x < MASK_BYTES / 16) *packed_at<uint4>(args, place + 16 * threadIdx.x) = record.quads[threadIdx.x];
-        for (uint32_t index = threadIdx.x; MASK_BYTES + 4 * index < entry.record_bytes(); index += THREADS) {
-            *packed_at<uint32_t>(args, place + MASK_BYTES + 4 * index) = stored_word(record, entry, index);
+        for (uint32_t quad = threadIdx.x; quad < entry.record_bytes() / 16; quad += THREADS) {
+            *packed_at<uint4>(args, place + 16 * quad) = record.quads[quad];
         }
     }
     if (threadIdx.x == 0) {
