@@ -16,19 +16,42 @@ namespace {
 using Matrix = keel::Buffer<float>;
 using Call = std::function<void()>;
 
-// The median of seven runs, after three for learning. `prepare` is not timed.
-double seconds_of(const Call& call, const Call& prepare = [] {}) {
-    std::vector<double> samples;
-    for (int n = 0; n < 10; ++n) {
-        prepare();
+struct Work {
+    Call timed, prepare = [] {};
+};
+
+// The medians of seven runs of each, taken in turns after three for learning.
+std::vector<double> seconds_of(const std::vector<Work>& works) {
+    std::vector<std::vector<double>> samples(works.size());
+    for (size_t n = 0; n < 10 * works.size(); ++n) {
+        const Work& work = works[n % works.size()];
+        work.prepare();
         keel::Device().synchronize();
         const auto start = std::chrono::steady_clock::now();
-        call();
+        work.timed();
         keel::Device().synchronize();
-        if (n >= 3) samples.push_back(std::chrono::duration<double>(std::chrono::steady_clock::now() - start).count());
+        const std::chrono::duration<double> time = std::chrono::steady_clock::now() - start;
+        if (n >= 3 * works.size()) samples[n % works.size()].push_back(time.count());
     }
-    std::sort(samples.begin(), samples.end());
-    return samples[3];
+    std::vector<double> medians;
+    for (auto& all : samples) std::sort(all.begin(), all.end()), medians.push_back(all[3]);
+    return medians;
+}
+
+void compare(const Work& ours, const Call& peer, const char* note) {
+    const std::vector<double> seconds = seconds_of({ours, {peer}});
+    std::printf("%.9g %.9g %s\n", seconds[0], seconds[1], note);
+}
+
+// The note says what one more pass moves.
+void compare_passes(const Call& pass, const Call& peer, const keel::SwapManager& manager) {
+    const std::vector<double> seconds = seconds_of({{pass}, {peer}});
+    const keel_swap_stats before = manager.stats();
+    pass(), peer();
+    const keel_swap_stats after = manager.stats();
+    std::printf("%.9g %.9g %.0f MiB in, %.0f out, %d misses\n", seconds[0], seconds[1],
+                (after.bytes_to_device - before.bytes_to_device) / 1048576.0,
+                (after.bytes_to_host - before.bytes_to_host) / 1048576.0, int(after.misses - before.misses));
 }
 
 void require_same(keel::View<const float> a, keel::View<const float> b) {
@@ -44,8 +67,8 @@ void copy(double percent_zero, bool is_positive) {
     keel::map(scratch.view(), KEEL_MAP_IS_ABOVE, {scratch.view()}, percent_zero / 100);
     keel::map(data.view(), KEEL_MAP_MASK, {data.view(), scratch.view()});
     if (is_positive) keel::map(data.view(), KEEL_MAP_ABS, {data.view()});
-    const double down = seconds_of([&] { keel::copy_async(pinned.view(), data.view()); });
-    const double up = seconds_of([&] { keel::copy_async(scratch.view(), pinned.view()); });
+    const Call down = [&] { keel::copy_async(pinned.view(), data.view()); };
+    const Call up = [&] { keel::copy_async(data.view(), pinned.view()); };
 
     keel::SwapManager manager(2 * elements * sizeof(float));
     keel::SwapBuffer<float> buffer(manager, 1, elements);
@@ -53,24 +76,17 @@ void copy(double percent_zero, bool is_positive) {
     std::vector<keel::Lease<float>> held;
     const Call write = [&] { held.push_back(buffer.overwrite()), keel::copy(held[0].view(), data.view()); };
     const Call evict = [&] { held.clear(), buffer.evict(); };
-    std::printf("%.9g %.9g out\n", seconds_of(evict, write), down);
-    std::printf("%.9g %.9g in\n", seconds_of([&] { buffer.read(); }, evict), up);
+    compare({evict, write}, down, "out");
+    compare({[&] { buffer.read(); }, evict}, up, "in");
     require_same(buffer.read().view(), data.view());
     if (percent_zero > 0) return;
 
+    keel::copy(scratch.view(), data.view());
     keel::SwapAction action(scratch);
     const Call out = [&] { action.begin_out(), action.end_out(); }, in = [&] { action.begin_in(), action.end_in(); };
-    std::printf("%.9g %.9g out, by an action\n", seconds_of(out, in), down);
-    std::printf("%.9g %.9g in, by an action\n", seconds_of(in, out), up);
+    compare({out, in}, down, "out, by an action");
+    compare({in, out}, up, "in, by an action");
     require_same(scratch.view(), data.view());
-}
-
-void report(double seconds, double peer_seconds, const keel::SwapManager& manager, const keel_swap_stats& before, const Call& pass) {
-    pass();
-    const keel_swap_stats after = manager.stats();
-    std::printf("%.9g %.9g %.0f MiB in, %.0f out, %d misses\n", seconds, peer_seconds,
-                (after.bytes_to_device - before.bytes_to_device) / 1048576.0,
-                (after.bytes_to_host - before.bytes_to_host) / 1048576.0, int(after.misses - before.misses));
 }
 
 // Inference whose weights are four times the budget.
@@ -90,14 +106,13 @@ void stream(size_t layers, size_t width, size_t batch) {
         keel::multiply(hidden.view(), n ? x.view() : input.view(), weights, 0, 1 / std::sqrt(double(width)));
         keel::map(x.view(), KEEL_MAP_TANH, {hidden.view()});
     };
-    const double peer_seconds = seconds_of([&] {
+    const Call all_resident = [&] {
         for (size_t n = 0; n < layers; ++n) layer(n, expected, resident[n].view());
-    });
+    };
     const Call pass = [&] {
         for (size_t n = 0; n < layers; ++n) layer(n, output, swapped[n].read().view());
     };
-    const double seconds = seconds_of(pass);
-    report(seconds, peer_seconds, manager, manager.stats(), pass);
+    compare_passes(pass, all_resident, manager);
     require_same(output.view(), expected.view());
 }
 
@@ -120,9 +135,7 @@ void small(size_t count) {
     const Call pass = [&] {
         for (size_t n = 0; n < count; ++n) update(n, buffers[n].update().view());
     };
-    const double peer_seconds = seconds_of(by_hand), seconds = seconds_of(pass);
-    by_hand();
-    report(seconds, peer_seconds, manager, manager.stats(), pass);
+    compare_passes(pass, by_hand, manager);
     for (size_t n = 0; n < count; ++n) require_same(buffers[n].read().view(), on_host(n));
 }
 

@@ -139,6 +139,27 @@ pub(crate) fn ln<T: Float>(x: T) -> T {
     if (x > T::zero()) & (x < T::infinity()) { result } else { otherwise }
 }
 
+/// C's `pow`. `f32` goes through `f64`, and `f64`, which has nothing wider, is the system's.
+#[inline(always)]
+pub(crate) fn pow<T: Float>(base: T, exponent: T) -> T {
+    if size_of::<T>() == size_of::<f64>() {
+        return base.powf(exponent);
+    }
+    let (x, a) = (base.widen(), exponent.widen());
+    let is_one = (a == 0.0) | (x == 1.0) | ((x == -1.0) & a.is_infinite());
+    let is_whole = a.trunc() == a;
+    let is_negated = x.is_sign_negative() & is_whole & ((0.5 * a).trunc() != 0.5 * a);
+    let magnitude = if is_one { 1.0 } else { exp(a * ln(x.abs())) };
+    let is_complex = (x < 0.0) & (x > f64::NEG_INFINITY) & !is_whole;
+    T::narrow(if is_complex {
+        f64::NAN
+    } else if is_negated {
+        -magnitude
+    } else {
+        magnitude
+    })
+}
+
 /// ln(1 + e^x).
 #[inline(always)]
 pub(crate) fn softplus<T: Float>(x: T) -> T {
@@ -219,6 +240,25 @@ mod tests {
             let close = exact.is_finite() && (ours - exact).abs() <= T::narrow(3.0) * unit;
             let same = ours == exact || (ours.is_nan() && exact.is_nan());
             assert!(close || same, "{name}({x:?}) = {ours:?}, not {exact:?}");
+        }
+    }
+
+    #[test]
+    fn powers_agree_with_the_system_library() {
+        let mut random = fastrand::Rng::with_seed(2);
+        let special = [0.0, 0.5, 1.0, 2.0, 3.0, 1e-44, 3e38, 16_777_215.0, f32::INFINITY, f32::NAN];
+        let mut any = || {
+            let size = match random.u8(..3) {
+                0 => special[random.usize(..special.len())],
+                1 => 10.0 * random.f32(),
+                _ => f32::from_bits(random.u32(..)),
+            };
+            if random.bool() { size } else { -size }
+        };
+        for (x, a) in std::iter::repeat_with(|| (any(), any())).take(200_000) {
+            let (ours, exact) = (pow(x, a), f64::from(x).powf(a.into()) as f32);
+            let is_close = ours.to_bits().abs_diff(exact.to_bits()) <= 1;
+            assert!(is_close || (ours.is_nan() && exact.is_nan()), "{x}^{a} = {ours}, not {exact}");
         }
     }
 

@@ -3,7 +3,7 @@
 
 use super::Job;
 use super::cpu::{Body, apply};
-use crate::cpu::math::{self, Float, at_least, at_most, exp, flag, ln, sign};
+use crate::cpu::math::{self, Float, at_least, at_most, exp, flag, ln, pow, sign};
 use crate::element::numbered;
 
 /// Each row gives the name, the number, the inputs, the scalars and the formula.
@@ -110,9 +110,9 @@ functions! {
     /// `ln a` where `x < a`, else `ln x`.
     LogAtLeast = 28, [x], [a] => ln(at_least(x, a));
     /// `x^a`.
-    Pow = 29, [x], [a] => x.powf(a);
+    Pow = 29, [x], [a] => pow(x, a);
     /// `|x|^a`, negated where `x < 0` unless `b` is 0.
-    PowAbs = 30, [x], [a, b] => x.abs().powf(a) * if x < T::zero() && !b.is_zero() { -T::one() } else { T::one() };
+    PowAbs = 30, [x], [a, b] => pow(x.abs(), a) * if x < T::zero() && !b.is_zero() { -T::one() } else { T::one() };
     /// `1 / (1 + e^-x)`.
     Sigmoid = 31, [x], [] => (T::one() + exp(-x)).recip();
     /// `tanh x`.
@@ -169,7 +169,7 @@ fn norm_slope<T: Float>(x: T, norm: T, p: T) -> T {
     } else if norm.is_zero() || x.is_zero() {
         T::zero()
     } else {
-        sign(x) * (x.abs() / norm).powf(p - T::one())
+        sign(x) * pow(x.abs() / norm, p - T::one())
     }
 }
 
