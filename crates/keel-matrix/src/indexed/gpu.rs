@@ -52,7 +52,8 @@ fn gather_columns(stream: &Stream, name: &'static str, kind: Kind, job: Job) -> 
     let room = stream.device().gpu_info().map_or(0, |gpu| gpu.shared_bytes_per_block);
     // Staging reads whole rows, so it pays only if much of each is wanted.
     let is_staged = 4 * job.cols >= job.indexed_cols && row_bytes <= room;
-    let is_long = job.cols >= COLUMN_THREADS * COLUMN_BATCH;
+    // A shorter row would leave most of a large block idle in its second round.
+    let is_long = 2 * job.cols >= 3 * COLUMN_THREADS * COLUMN_BATCH;
     let block = if is_staged && is_long { COLUMN_THREADS } else { gpu::THREADS };
     let across = job.cols.div_ceil(COLUMN_BATCH).max(8).next_power_of_two().min(block);
     let down = block / across;
