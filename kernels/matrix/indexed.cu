@@ -1,4 +1,6 @@
 // Gathers and scatters: of rows, of columns and of single elements.
+#include <type_traits>
+
 #include "packs.cuh"
 
 // The numbers of `Route`, `Action` and `Outside` in indexed/.
@@ -224,16 +226,19 @@ __device__ __forceinline__ void gather_columns(const IndexedArgs& args) {
     // Starting before the row keeps each warp's stores within whole sectors.
     const int lead = STAGED && step >= 32 ? int(reinterpret_cast<uintptr_t>(target.start) % 32 / sizeof(T)) : 0;
     const unsigned limit = unsigned(min(args.indexed_cols, int64_t(1) << 31));
-    const auto is_inside = [&](int64_t column) { return uint64_t(column) < uint64_t(args.cols); };
+    // Wider columns would spill registers in the staged kernel, whose rows are short enough.
+    using Column = std::conditional_t<STAGED, int32_t, int64_t>;
+    using Unsigned = std::make_unsigned_t<Column>;
+    const auto is_inside = [&](Column column) { return Unsigned(column) < Unsigned(args.cols); };
     int32_t next[BATCH];
-    const auto fetch = [&](int64_t start) {
+    const auto fetch = [&](Column start) {
 #pragma unroll
         for (int n = 0; n < BATCH; ++n) {
             next[n] = is_inside(start + n * step) ? static_cast<const int32_t*>(args.indices)[start + n * step] : 0;
         }
     };
 
-    int64_t start = part * BATCH * step + threadIdx.x - lead;
+    Column start = Column(part) * BATCH * step + int(threadIdx.x) - lead;
     fetch(start);
     if constexpr (STAGED) await_stage();
     do {
@@ -271,7 +276,7 @@ __device__ __forceinline__ void gather_columns(const IndexedArgs& args) {
             }
         }
         start += BATCH * step;
-    } while (STAGED && start < args.cols);
+    } while (STAGED && start < Column(args.cols));
 }
 
 // A thread takes one element: the sum of a range of columns, or one column of a short row.

@@ -51,7 +51,7 @@ fn gather_columns(stream: &Stream, name: &'static str, kind: Kind, job: Job) -> 
     let row_bytes = 16 * packing.per_row.value;
     let room = stream.device().gpu_info().map_or(0, |gpu| gpu.shared_bytes_per_block);
     // Staging reads whole rows, so it pays only if much of each is wanted.
-    let is_staged = 4 * job.cols >= job.indexed_cols && row_bytes <= room;
+    let is_staged = 4 * job.cols >= job.indexed_cols && row_bytes <= room && job.cols < 1 << 30;
     // A shorter row would leave most of a large block idle in its second round.
     let is_long = 2 * job.cols >= 3 * COLUMN_THREADS * COLUMN_BATCH;
     let block = if is_staged && is_long { COLUMN_THREADS } else { gpu::THREADS };
