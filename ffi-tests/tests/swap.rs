@@ -4,6 +4,7 @@ use ffi_tests::{Program, build_with_nvcc, prefix, program_tests, succeed, user_c
 
 program_tests!(
     swapping_works_from_c,
+    programs_follow_leases_from_cpp,
     cntks_actions_make_every_transition,
     eight_threads_soak_everything_in_flat_memory,
     the_example_learns_the_same_weights_in_a_quarter_of_the_memory,
@@ -17,6 +18,10 @@ fn passes(program: &Program, devices: &[&str]) {
 
 fn swapping_works_from_c(devices: &[&str]) {
     passes(&Program::build("ffi-tests/programs/swap.c", "c99", "keel"), devices);
+}
+
+fn programs_follow_leases_from_cpp(devices: &[&str]) {
+    passes(&Program::build("ffi-tests/programs/swap.cpp", "c++11", "keel"), devices);
 }
 
 fn cntks_actions_make_every_transition(devices: &[&str]) {

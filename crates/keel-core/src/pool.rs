@@ -58,6 +58,7 @@ struct State {
     cache: BTreeMap<(usize, u64), (Block, Fence)>,
     /// Live blocks by address: their size, the bytes that were asked for, and their number.
     live: BTreeMap<usize, (usize, usize, u64)>,
+    births: u64,
     frees: u64,
     stats: PoolStats,
     cap: usize,
@@ -90,10 +91,23 @@ impl Pool {
         self.shrink_cache(&mut self.state.lock(), 0)
     }
 
+    /// Makes a part of a slab count as a live buffer, so that programs notice when it is gone.
+    #[doc(hidden)]
+    pub fn lend(&self, start: usize, bytes: usize) {
+        self.state.lock().enter(start, bytes, bytes);
+    }
+
+    /// Undoes [`Self::lend`].
+    #[doc(hidden)]
+    pub fn take_back(&self, start: usize) {
+        self.state.lock().leave(start);
+    }
+
     pub(crate) fn new(source: Source) -> Self {
         let state = State {
             cache: BTreeMap::new(),
             live: BTreeMap::new(),
+            births: 0,
             frees: 0,
             stats: PoolStats::default(),
             cap: usize::MAX,
@@ -128,8 +142,7 @@ impl Pool {
                 Block { start, bytes: size }
             }
         };
-        let number = state.stats.allocations;
-        state.live.insert(block.start.addr().get(), (block.bytes, bytes, number));
+        state.enter(block.start.addr().get(), block.bytes, bytes);
         state.stats.count_allocation(block.bytes);
         Ok(block)
     }
@@ -157,10 +170,9 @@ impl Pool {
 
     pub(crate) fn free(&self, block: Block, fence: Fence) {
         let mut state = self.state.lock();
-        state.live.remove(&block.start.addr().get());
+        state.leave(block.start.addr().get());
         state.stats.in_use -= block.bytes;
         state.stats.cached += block.bytes;
-        state.frees += 1;
         let key = (block.bytes, state.frees);
         state.cache.insert(key, (block, fence));
         let room = if state.bypassed { 0 } else { state.cap.saturating_sub(state.stats.in_use) };
@@ -243,6 +255,18 @@ impl Pool {
             Source::Pinned(_) => "a pinned buffer".into(),
         };
         Error::OutOfMemory { purpose, requested, shortage }
+    }
+}
+
+impl State {
+    fn enter(&mut self, start: usize, size: usize, asked: usize) {
+        self.births += 1;
+        self.live.insert(start, (size, asked, self.births));
+    }
+
+    fn leave(&mut self, start: usize) {
+        self.frees += 1;
+        self.live.remove(&start);
     }
 }
 

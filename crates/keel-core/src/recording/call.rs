@@ -92,7 +92,12 @@ impl Operand {
         moved
     }
 
-    pub(super) fn find_buffer(&self) -> Option<u64> {
+    /// Whether it was in one of Keel's buffers, and that no longer exists.
+    pub(super) fn is_gone(&self) -> bool {
+        self.buffer.is_some() && self.find_buffer() != self.buffer
+    }
+
+    fn find_buffer(&self) -> Option<u64> {
         let pools = [self.device.pool(), self.device.pinned_pool()];
         pools.into_iter().filter(|_| self.span() > 0).find_map(|pool| pool.buffer_at(self.start))
     }

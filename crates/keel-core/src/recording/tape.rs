@@ -50,18 +50,15 @@ impl Tape {
             stream.device()
         );
         if self.checked_at != Some(frees) {
-            let is_alive = |operand: &Operand| {
-                operand.buffer.is_none() || operand.find_buffer() == operand.buffer
-            };
             for (number, call) in self.calls.iter().enumerate() {
                 let dead = call
                     .operands
                     .iter()
-                    .find(|operand| !is_alive(operand))
+                    .find(|operand| operand.is_gone())
                     .map(|operand| operand.start);
                 require!(
                     dead.is_none(),
-                    "the buffer at {:#x}, which call {} of the program uses, was freed or resized; rebind it or record again",
+                    "the buffer at {:#x}, which call {} of the program uses, was freed or resized, or its lease released; rebind it or record again",
                     dead.unwrap_or(0),
                     number + 1
                 );
@@ -97,10 +94,17 @@ impl Tape {
         let stream = self.device.current_stream();
         let new = Operand::of(&stream, new)?;
         let old = new.moved_to(old.addr());
+        let lies_in_old = |operand: &Operand| operand.bytes().overlaps(&old.bytes());
+        // An operand that was just rebound may have taken the address of one that is gone.
+        let mut all = self.calls.iter().flat_map(|call| &call.operands);
+        let any_is_gone = all.any(|operand| lies_in_old(operand) && operand.is_gone());
         let mut moved = Vec::new();
         for (number, call) in self.calls.iter().enumerate() {
-            for (place, operand) in
-                call.operands.iter().enumerate().filter(|(_, it)| it.bytes().overlaps(&old.bytes()))
+            for (place, operand) in call
+                .operands
+                .iter()
+                .enumerate()
+                .filter(|(_, it)| lies_in_old(it) && it.is_gone() == any_is_gone)
             {
                 require!(
                     old.holds(operand),

@@ -216,7 +216,10 @@ impl Residence {
         let position = self.order.now();
         let fate = self.order.note(slot, access);
         let entry = &mut self.entries[slot];
-        self.held_bytes += if entry.holds == 0 { entry.size() } else { 0 };
+        if entry.holds == 0 {
+            self.held_bytes += entry.size();
+            self.device.pool().lend(address, entry.bytes);
+        }
         (entry.holds, entry.is_held_to_write, entry.last_use) = (entry.holds + 1, writes, position);
         if writes {
             (entry.was_written, entry.last_write) = (entry.bytes > 0, Some(position));
@@ -240,7 +243,10 @@ impl Residence {
         }
         let entry = &mut self.entries[slot];
         (entry.holds, entry.is_held_to_write) = (entry.holds - 1, false);
-        self.held_bytes -= if entry.holds == 0 { entry.size() } else { 0 };
+        if entry.holds == 0 {
+            self.held_bytes -= entry.size();
+            self.device.pool().take_back(hold.address);
+        }
         self.rerank(slot);
         self.work_ahead(|this| this.prefetch(false));
         outcome
