@@ -69,7 +69,9 @@ def sample(run: Callable[[], None], calls: int) -> float:
 
 
 def report(name: str, first: str, second: str, mode: str) -> None:
-    run, checksum = {"chain": chain, "train": train, "schedule": train}[name](int(first), int(second))
+    run, checksum = {"chain": chain, "train": train, "schedule": train}[name](
+        int(first), int(second)
+    )
     for _ in range(3):
         run()
     total = checksum()
