@@ -75,6 +75,13 @@ impl Program {
         command
     }
 
+    /// Runs it with the repository's data folder on each device, where it must print only "ok".
+    pub fn passes_on(&self, devices: &[&str]) {
+        for device in devices {
+            assert_eq!(succeed(self.on(device).arg(repository().join("data"))), "ok\n");
+        }
+    }
+
     fn compile(&self, is_sanitized: bool) -> PathBuf {
         let binary = self.folder().join(if is_sanitized { "sanitized" } else { "plain" });
         // Unoptimised code keeps every access for the sanitizers to see, and compiles much faster.

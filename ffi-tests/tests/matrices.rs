@@ -13,12 +13,6 @@ program_tests!(
     the_example_learns
 );
 
-fn passes(program: Program, devices: &[&str]) {
-    for device in devices {
-        assert_eq!(succeed(program.on(device).arg(repository().join("data"))), "ok\n");
-    }
-}
-
 fn with_host_types(caller: &str, standard: &str, package: &str) -> Program {
     let source = format!("ffi-tests/programs/{caller}");
     let host = format!("-I{}", repository().join(format!("{source}-host")).display());
@@ -26,24 +20,22 @@ fn with_host_types(caller: &str, standard: &str, package: &str) -> Program {
 }
 
 fn matrices_work_from_c_and_cpp(devices: &[&str]) {
-    passes(Program::build("ffi-tests/programs/matrix.c", "c99", "keel-static"), devices);
-    passes(Program::build("ffi-tests/programs/matrix.cpp", "c++11", "keel"), devices);
+    Program::build("ffi-tests/programs/matrix.c", "c99", "keel-static").passes_on(devices);
+    Program::build("ffi-tests/programs/matrix.cpp", "c++11", "keel").passes_on(devices);
 }
 
 fn tnets_classes_work(devices: &[&str]) {
-    passes(with_host_types("tnet", "c++98", "keel-tnet-shim"), devices);
+    with_host_types("tnet", "c++98", "keel-tnet-shim").passes_on(devices);
 }
 
 fn kaldis_classes_work(devices: &[&str]) {
-    passes(with_host_types("kaldi", "c++14", "keel-kaldi"), devices);
+    with_host_types("kaldi", "c++14", "keel-kaldi").passes_on(devices);
 }
 
 fn programs_record_kaldis_calls(devices: &[&str]) {
     let host = format!("-I{}", repository().join("ffi-tests/programs/kaldi-host").display());
-    passes(
-        Program::build_with("ffi-tests/programs/program.cpp", "c++14", "keel-kaldi", &[&host]),
-        devices,
-    );
+    Program::build_with("ffi-tests/programs/program.cpp", "c++14", "keel-kaldi", &[&host])
+        .passes_on(devices);
 }
 
 fn the_example_learns(devices: &[&str]) {

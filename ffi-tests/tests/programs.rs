@@ -3,7 +3,6 @@
 use std::process::Command;
 
 use ffi_tests::{Program, finds_easywaves_heights, prefix, program_tests, succeed};
-use keel_core::testing::repository;
 
 program_tests!(the_core_works_from_c, the_core_works_from_cpp);
 program_tests!(exiting_with_live_objects_is_clean);
@@ -11,10 +10,8 @@ program_tests!(the_solver_works_from_c_and_cpp, the_example_finds_easywaves_heig
 
 fn passes_linked_both_ways(source: &str, standard: &str, devices: &[&str]) {
     for package in ["keel", "keel-static"] {
-        let program = Program::build(format!("ffi-tests/programs/{source}"), standard, package);
-        for device in devices {
-            assert_eq!(succeed(program.on(device).arg(repository().join("data"))), "ok\n");
-        }
+        Program::build(format!("ffi-tests/programs/{source}"), standard, package)
+            .passes_on(devices);
     }
 }
 

@@ -12,24 +12,20 @@ program_tests!(
 
 const CNTK: &str = "ffi-tests/programs/cntk.cpp";
 
-fn passes(program: &Program, devices: &[&str]) {
-    devices.iter().for_each(|device| assert_eq!(succeed(&mut program.on(device)), "ok\n"));
-}
-
 fn swapping_works_from_c(devices: &[&str]) {
-    passes(&Program::build("ffi-tests/programs/swap.c", "c99", "keel"), devices);
+    Program::build("ffi-tests/programs/swap.c", "c99", "keel").passes_on(devices);
 }
 
 fn programs_follow_leases_from_cpp(devices: &[&str]) {
-    passes(&Program::build("ffi-tests/programs/swap.cpp", "c++11", "keel"), devices);
+    Program::build("ffi-tests/programs/swap.cpp", "c++11", "keel").passes_on(devices);
 }
 
 fn cntks_actions_make_every_transition(devices: &[&str]) {
-    passes(&Program::build(CNTK, "c++11", "keel-cntk"), devices);
+    Program::build(CNTK, "c++11", "keel-cntk").passes_on(devices);
 }
 
 fn eight_threads_soak_everything_in_flat_memory(devices: &[&str]) {
-    passes(&Program::build("ffi-tests/programs/soak.cpp", "c++11", "keel"), devices);
+    Program::build("ffi-tests/programs/soak.cpp", "c++11", "keel").passes_on(devices);
 }
 
 fn the_example_learns_the_same_weights_in_a_quarter_of_the_memory(devices: &[&str]) {
@@ -50,10 +46,8 @@ fn the_example_learns_the_same_weights_in_a_quarter_of_the_memory(devices: &[&st
 fn cntks_actions_take_the_callers_matrix() {
     // Not as system headers, so that their warnings show.
     let headers = format!("-iquote{}/include/compat/cntk", prefix().display());
-    passes(
-        &Program::build_with(CNTK, "c++17", "keel", &["-DOWN_MATRIX", &headers]),
-        &["cpu", "hostile"],
-    );
+    Program::build_with(CNTK, "c++17", "keel", &["-DOWN_MATRIX", &headers])
+        .passes_on(&["cpu", "hostile"]);
 }
 
 #[test]
@@ -67,5 +61,5 @@ fn cntks_actions_take_the_callers_matrix_from_cuda_malloc_on_the_gpu() {
 #[test]
 fn with_cpuonly_cntks_actions_do_nothing() {
     let headers = format!("-iquote{}/include/compat/cntk", prefix().display());
-    passes(&Program::build_with(CNTK, "c++11", "keel", &["-DCPUONLY", &headers]), &["cpu"]);
+    Program::build_with(CNTK, "c++11", "keel", &["-DCPUONLY", &headers]).passes_on(&["cpu"]);
 }

@@ -7,19 +7,14 @@ use keel_core::testing::repository;
 
 program_tests!(tasks_and_the_bench_work_from_cpp, atmi_works_from_c_and_cpp);
 
-fn passes(source: &str, standard: &str, package: &str, devices: &[&str]) {
-    let program = Program::build(format!("ffi-tests/programs/{source}"), standard, package);
-    devices.iter().for_each(|device| assert_eq!(succeed(&mut program.on(device)), "ok\n"));
-}
-
 fn tasks_and_the_bench_work_from_cpp(devices: &[&str]) {
-    passes("transfers.cpp", "c++11", "keel", devices);
+    Program::build("ffi-tests/programs/transfers.cpp", "c++11", "keel").passes_on(devices);
 }
 
 fn atmi_works_from_c_and_cpp(devices: &[&str]) {
-    ["c99", "c++11", "c++20"]
-        .into_iter()
-        .for_each(|standard| passes("atmi.c", standard, "keel-atmi", devices));
+    for standard in ["c99", "c++11", "c++20"] {
+        Program::build("ffi-tests/programs/atmi.c", standard, "keel-atmi").passes_on(devices);
+    }
 }
 
 #[test]
