@@ -25,7 +25,7 @@ pub(crate) struct Options {
 }
 
 /// One result. A missing peer, GPU or input leaves `ratio` null, and `note` says which.
-#[derive(Default, Serialize)]
+#[derive(Clone, Default, Serialize)]
 pub(crate) struct Row {
     pub id: String,
     pub ratio: Option<f64>,
@@ -97,6 +97,19 @@ impl Bench {
 
     pub(crate) fn skip(&mut self, id: &str, reason: &str) {
         self.report(Row { id: id.into(), note: format!("skipped: {reason}"), ..Row::default() });
+    }
+
+    /// Reports the worst of a benchmark's cases, and then each of them if there are several.
+    pub(crate) fn report_cases(&mut self, cases: Vec<Row>) -> Result<()> {
+        let ratio = |row: &Row| row.ratio.unwrap_or(f64::INFINITY);
+        let worst = cases.iter().min_by(|a, b| ratio(a).total_cmp(&ratio(b)));
+        self.report(worst.context("nothing was timed")?.clone());
+        if cases.len() > 1 {
+            for case in cases {
+                self.report(Row { id: format!("{}/case", case.id), ..case });
+            }
+        }
+        Ok(())
     }
 
     pub(crate) fn report(&mut self, row: Row) {

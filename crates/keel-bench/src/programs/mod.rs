@@ -63,16 +63,13 @@ pub(crate) fn run(bench: &mut Bench) -> Result<()> {
             .collect();
         let timings =
             pairs(keel(&gpu)?.arg("gemm").args(cases.iter().flatten().map(usize::to_string)))?;
-        let row = |id: &str, ([m, n, k, flags], [ours, sgemm]): (&[usize; 4], &[f64; 2])| {
+        let row = |([m, n, k, flags], [ours, sgemm]): (&[usize; 4], &[f64; 2])| {
             let rate = 2e-12 * (m * n * k) as f64 / ours;
             let note =
                 format!("{m}x{n}x{k} {}, {rate:.0} TFLOP/s", ["NN", "TN", "NT", "TT"][*flags]);
             Row { note, ..Row::new(id, &gpu, *ours, "cuBLAS SGEMM", Some(*sgemm)) }
         };
-        let all = || cases.iter().zip(&timings);
-        let worst = all().min_by(|(_, a), (_, b)| (a[1] / a[0]).total_cmp(&(b[1] / b[0])));
-        bench.report(row(id, worst.context("nothing was timed")?));
-        all().for_each(|case| bench.report(row(&format!("{id}/case"), case)));
+        bench.report_cases(cases.iter().zip(&timings).map(row).collect())?;
     }
     Ok(())
 }

@@ -25,7 +25,7 @@ pub(crate) fn run(bench: &mut Bench) -> Result<()> {
         let mut program = Command::new(compile(folder.path(), include_str!("keel.cpp"))?);
         let output =
             output_of(program.env("KEEL_DEVICE", gpu.to_string()).args(arguments.split(' ')))?;
-        let parse = |id: &str, line: &str| -> Result<Row> {
+        let parse = |line: &str| -> Result<Row> {
             let [ours, theirs, note] = line.splitn(3, ' ').collect::<Vec<_>>()[..] else {
                 anyhow::bail!("expected two times and a note: {line}");
             };
@@ -34,15 +34,7 @@ pub(crate) fn run(bench: &mut Bench) -> Result<()> {
                 ..Row::new(id, &gpu, ours.parse()?, peer, Some(theirs.parse()?))
             })
         };
-        let rows = output.lines().map(|line| parse(id, line)).collect::<Result<Vec<_>>>()?;
-        let is_alone = rows.len() == 1;
-        let worst = rows
-            .into_iter()
-            .min_by(|a, b| a.ratio.partial_cmp(&b.ratio).expect("times are finite"));
-        bench.report(worst.context("nothing was timed")?);
-        for line in output.lines().filter(|_| !is_alone) {
-            bench.report(parse(&format!("{id}/case"), line)?);
-        }
+        bench.report_cases(output.lines().map(parse).collect::<Result<_>>()?)?;
     }
     match ["swap.overhead", "swap.train"].map(|id| bench.gpu_for(id)) {
         [Some(gpu), _] | [_, Some(gpu)] => train(bench, &gpu),
