@@ -63,7 +63,7 @@ pub(crate) struct Residence {
     spill: Option<SpillFile>,
     uploads: Conveyor,
     downloads: Conveyor,
-    packer: Packer<outward::Sized>,
+    packer: Packer<outward::Subject>,
     pub log: Log,
 }
 

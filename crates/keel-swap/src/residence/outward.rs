@@ -21,7 +21,7 @@ const PAYING_SHARE: f64 = 0.85;
 pub(super) const FILE_PIECE: usize = 16 << 20;
 
 /// What a size from the packer is the size of.
-pub(super) struct Sized {
+pub(super) struct Subject {
     slot: usize,
     plain_bytes: usize,
     /// The packing's number and its bytes on the device, unless the buffer was only measured.
@@ -82,7 +82,7 @@ impl Residence {
     /// Takes in the sizes that the packer has found, or with `wait` all that it was asked for.
     pub(super) fn read_sizes(&mut self, wait: bool) -> Result<Option<usize>> {
         let mut latest = None;
-        while let Some((Sized { slot, plain_bytes, packing }, bytes)) =
+        while let Some((Subject { slot, plain_bytes, packing }, bytes)) =
             self.packer.next_size(wait)?
         {
             let entry = &mut self.entries[slot];
@@ -149,7 +149,7 @@ impl Residence {
         let job = Job { plain: entry.plain().first(plain_bytes), near: 0..0, far: 0..0 };
         // SAFETY: the job is noted as a reader of the block.
         let end =
-            unsafe { self.packer.pack(job, sample, Sized { slot, plain_bytes, packing: None })? };
+            unsafe { self.packer.pack(job, sample, Subject { slot, plain_bytes, packing: None })? };
         entry.plain_mut().uses.read(&end);
         self.read_sizes(!sample)
     }
@@ -177,10 +177,10 @@ impl Residence {
             };
             this.packings += 1;
             let near_bytes = job.near.len();
-            let sized = Sized { slot, plain_bytes, packing: Some((this.packings, near_bytes)) };
+            let subject = Subject { slot, plain_bytes, packing: Some((this.packings, near_bytes)) };
             let began = this.log.begin(&stream)?;
             // SAFETY: the job is noted in all three blocks, and the host's has room for any outcome.
-            let end = unsafe { this.packer.pack(job, false, sized)? };
+            let end = unsafe { this.packer.pack(job, false, subject)? };
             entry.plain_mut().uses.read(&end);
             near.iter_mut().for_each(|near| near.uses.written(end.clone()));
             host.uses.written(end);
