@@ -9,6 +9,8 @@ use keel_geo::table::{self, Column, Measure, Row, Table};
 use keel_geo::text::{self, Record};
 use keel_geo::{require_data, within};
 
+use super::gaps::{Reading, without_gaps};
+
 const COLUMNS: [Column; 2] = [
     Column::required(&["time", "t", "seconds", "minutes", "minute", "hours", "elapsed"])
         .measuring(Measure::Time),
@@ -27,9 +29,6 @@ const COLUMNS: [Column; 2] = [
     .measuring(Measure::Length),
 ];
 
-/// What networks write for a missing height.
-const GAP_WORDS: [&str; 7] = ["", "-", "mm", "na", "n/a", "nan", "null"];
-const GAP_NUMBERS: [f64; 6] = [9999.0, -9999.0, 99999.0, -99999.0, -999.0, -32767.0];
 /// A spreadsheet counts days from 1900, and saves those numbers for cells without a date's format.
 /// These are the years 1927 to 2119.
 const SPREADSHEET_DAYS: Range<f64> = 10_000.0..80_000.0;
@@ -46,8 +45,7 @@ pub(crate) fn parse(bytes: &[u8]) -> Result<Vec<(f64, f64)>> {
     let mut samples = Vec::new();
     if let Some(table) = Table::find(bytes, &COLUMNS)? {
         for row in &table.rows {
-            samples
-                .extend(from_row(&table, row).map_err(within(format_args!("line {}", row.line)))?);
+            samples.push(from_row(&table, row).map_err(within(format_args!("line {}", row.line)))?);
         }
     } else {
         table::refuse_unknown_headings(bytes, &COLUMNS)?;
@@ -57,9 +55,10 @@ pub(crate) fn parse(bytes: &[u8]) -> Result<Vec<(f64, f64)>> {
         };
         for record in text::records(bytes).filter_map(Record::uncommented).skip_while(is_title) {
             let line = record.line;
-            samples.extend(from_record(record).map_err(within(format_args!("line {line}")))?);
+            samples.push(from_record(record).map_err(within(format_args!("line {line}")))?);
         }
     }
+    let samples = without_gaps(&samples);
     require_data!(!samples.is_empty(), "the file holds no observations");
     let first = samples[0].0;
     let could_be_a_day = |(time, _): &(f64, f64)| {
@@ -73,13 +72,13 @@ pub(crate) fn parse(bytes: &[u8]) -> Result<Vec<(f64, f64)>> {
     Ok(samples)
 }
 
-fn from_row(table: &Table<2>, row: &Row<2>) -> Result<Option<(f64, f64)>> {
+fn from_row(table: &Table<2>, row: &Row<2>) -> Result<(f64, Reading)> {
     row.check()?;
     let time = table.value(row, 0, "the time")?;
-    (!is_gap(&row.fields[1])).then(|| Ok((time, table.value(row, 1, "the height")?))).transpose()
+    Ok((time, Reading::new(&row.fields[1], || table.value(row, 1, "the height"))?))
 }
 
-fn from_record(record: Record<'_>) -> Result<Option<(f64, f64)>> {
+fn from_record(record: Record<'_>) -> Result<(f64, Reading)> {
     // Alone on its line, `60,2` can only be two numbers.
     let words = match record.words[..] {
         [pair] => pair.split_str(",").collect(),
@@ -87,18 +86,26 @@ fn from_record(record: Record<'_>) -> Result<Option<(f64, f64)>> {
     };
     require_data!(words.len() == 2, "expected two columns, seconds and metres");
     let time = text::number(words[0], "the time")?;
-    (!is_gap(words[1])).then(|| Ok((time, text::number(words[1], "the height")?))).transpose()
-}
-
-/// Whether a height is one of the marks for a missing one.
-pub(crate) fn is_gap(height: &[u8]) -> bool {
-    GAP_WORDS.iter().any(|word| height.eq_ignore_ascii_case(word.as_bytes()))
-        || text::number(&height.replace(",", "."), "").is_ok_and(|it| GAP_NUMBERS.contains(&it))
+    Ok((time, Reading::new(words[1], || text::number(words[1], "the height"))?))
 }
 
 #[cfg(test)]
 mod tests {
     use super::parse;
+
+    #[test]
+    fn a_tide_that_passes_through_a_gap_mark_keeps_that_height() {
+        let millimetres = |heights: &[i32]| -> Vec<i32> {
+            let rows = heights.iter().enumerate().map(|(nth, it)| format!("{nth},{it}\n"));
+            let text = format!("time,height (mm)\n{}", rows.collect::<String>());
+            parse(text.as_bytes()).unwrap().iter().map(|it| (1e3 * it.1).round() as i32).collect()
+        };
+        for real in [[-900, -950, -999, -1040, -1090], [-500, -850, -999, -800, -400]] {
+            assert_eq!(millimetres(&real), real);
+        }
+        assert_eq!(millimetres(&[-1200, 300, 340, -999, 410, 450]), [-1200, 300, 340, 410, 450]);
+        assert_eq!(millimetres(&[-950, -999, -999, -999, -1040]), [-950, -1040]);
+    }
 
     #[test]
     fn gaps_are_left_out_and_units_are_obeyed() {

@@ -7,7 +7,7 @@ use keel_geo::text::{self, Record};
 use keel_geo::utc::{DateStyle, starts_with_date};
 use keel_geo::{Utc, bad_data, require_data, within};
 
-use crate::domain::is_gap;
+use crate::domain::{Reading, without_gaps};
 
 const HEIGHT: Column = Column::required(&[
     "height",
@@ -44,10 +44,10 @@ const TIME: Column = Column::optional(&[
 /// For a line's words and its sample, for each byte of it.
 const PARSED_BYTES: usize = 16;
 
-type Sample = (Utc, f64);
+type Sample = (Utc, Reading);
 
 /// At least one time and height in metres, in the file's order. `None` if its times are no dates.
-pub(super) fn parse(bytes: &[u8]) -> Result<Option<Vec<Sample>>> {
+pub(super) fn parse(bytes: &[u8]) -> Result<Option<Vec<(Utc, f64)>>> {
     keel_geo::check_room(bytes.len() * PARSED_BYTES, "the observations")?;
     let samples = match dart(bytes)? {
         Some(samples) => Some(samples),
@@ -56,6 +56,7 @@ pub(super) fn parse(bytes: &[u8]) -> Result<Option<Vec<Sample>>> {
             None => unheaded(bytes)?,
         },
     };
+    let samples = samples.as_deref().map(without_gaps);
     require_data!(
         samples.as_ref().is_none_or(|samples| !samples.is_empty()),
         "the file holds no observations"
@@ -97,12 +98,12 @@ fn dart(bytes: &[u8]) -> Result<Option<Vec<Sample>>> {
             return Err(bad_data("expected NDBC's columns YY MM DD hh mm ss T HEIGHT"));
         };
         let time = Utc::new([year, month, day, hour, minute], second.into())?;
-        (!is_gap(height)).then(|| Ok((time, text::number(height, "the height")?))).transpose()
+        Ok((time, Reading::new(height, || text::number(height, "the height"))?))
     };
     let samples = records()
         .skip_while(is_title)
         .map(|record| sample(&record).map_err(within(format_args!("line {}", record.line))));
-    samples.filter_map(Result::transpose).collect::<Result<_>>().map(Some)
+    samples.collect::<Result<_>>().map(Some)
 }
 
 fn headed(table: &Table<3>) -> Result<Option<Vec<Sample>>> {
@@ -123,15 +124,13 @@ fn headed(table: &Table<3>) -> Result<Option<Vec<Sample>>> {
     let sample = |row: &Row<3>, time: &[u8]| {
         row.check()?;
         let time = Utc::parse(time, style)?;
-        (!is_gap(&row.fields[2]))
-            .then(|| Ok((time, table.value(row, 2, "the height")?)))
-            .transpose()
+        Ok((time, Reading::new(&row.fields[2], || table.value(row, 2, "the height"))?))
     };
     let samples =
         table.rows.iter().zip(&times).map(|(row, time)| {
             sample(row, time).map_err(within(format_args!("line {}", row.line)))
         });
-    samples.filter_map(Result::transpose).collect::<Result<_>>().map(Some)
+    samples.collect::<Result<_>>().map(Some)
 }
 
 /// Lines of a date, a time and metres.
@@ -156,9 +155,9 @@ fn unheaded(bytes: &[u8]) -> Result<Option<Vec<Sample>>> {
         let (time, height) =
             (line[..end].replace(";", " "), line[end + 1..].trim().replace(",", "."));
         let time = Utc::parse(time.trim_end_with(|letter| ", \t".contains(letter)), style)?;
-        (!is_gap(&height)).then(|| Ok((time, text::number(&height, "the height")?))).transpose()
+        Ok((time, Reading::new(&height, || text::number(&height, "the height"))?))
     };
     let samples =
         lines().map(|(number, line)| sample(line).map_err(within(format_args!("line {number}"))));
-    samples.filter_map(Result::transpose).collect::<Result<_>>().map(Some)
+    samples.collect::<Result<_>>().map(Some)
 }
