@@ -4,6 +4,7 @@ use std::ops::ControlFlow;
 
 use keel_core::internal::cpu;
 use keel_core::{Device, Result, Stream, View, ViewMut};
+use keel_geo::require_data;
 use keel_matrix::{Blend, Factor, Precision, multiply_symmetric};
 use keel_wave::observed::height_at;
 use keel_wave::scenario::InversionOptions;
@@ -17,9 +18,11 @@ use crate::units::UnitSources;
 const NOISE: f64 = 0.01;
 /// In metres. Slip that no record can see fades over this distance from the rest.
 const CORRELATION_LENGTH: f64 = 100e3;
-/// The delays that are tried reach this many seconds, or a tenth of a short run.
-const LONGEST_DELAY: f64 = 300.0;
-const DELAYS: u32 = 21;
+/// The delays that are always tried reach this many seconds, or a tenth of a short run.
+const USUAL_DELAY: f64 = 300.0;
+const USUAL_DELAYS: usize = 21;
+/// Longer ones are tried for as long as the misfit falls, up to this many in all.
+const MOST_DELAYS: usize = 101;
 /// The smoothing under which delays are compared.
 const TRIAL_SMOOTHING: f64 = 1e-2;
 /// The smoothings that are tried, as halves of a power of ten.
@@ -30,6 +33,8 @@ const LEAST_SMOOTHING: f64 = 1e-9;
 const TOLERATED: f64 = 1.1;
 /// The samples of one product, which bounds the memory for a long record.
 const BAND: usize = 512;
+
+const CHECK_CLOCKS: &str = "check `origin_time` and the records' clocks";
 
 /// A record that is fitted.
 pub(super) struct Data<'a> {
@@ -79,19 +84,18 @@ impl<'a> Fitting<'a> {
         Self { units, data, options, roughness: sizes.chain(slopes).collect() }
     }
 
-    /// A warning if the fit's delay is the longest that was tried, so that the best may be longer.
+    /// A warning if the delay that was found is longer than an earthquake's.
     pub(super) fn doubt(&self, fit: &Fit) -> Option<String> {
-        let is_longest = fit.delay == self.delay_step() * f64::from(DELAYS - 1);
-        (is_longest && self.options.delay.is_none()).then(|| {
-            format!(
-                "the best delay, {:.0} s, is the longest that is tried; check `origin_time` and the records' clocks, or give [invert] a `delay`",
-                fit.delay
-            )
-        })
+        (fit.delay > USUAL_DELAY && self.options.delay.is_none())
+            .then(|| format!("the slip comes {:.0} s after the origin; {CHECK_CLOCKS}", fit.delay))
     }
 
-    fn delay_step(&self) -> f64 {
-        LONGEST_DELAY.min(self.end() / 10.0) / f64::from(DELAYS - 1)
+    fn delays(&self) -> Vec<f64> {
+        let step = USUAL_DELAY.min(self.end() / 10.0) / (USUAL_DELAYS - 1) as f64;
+        match self.options.delay {
+            Some(delay) => vec![delay],
+            None => (0..MOST_DELAYS).map(|nth| step * nth as f64).collect(),
+        }
     }
 
     /// The fit to all records, and then, if there are several, that without each in turn.
@@ -102,21 +106,24 @@ impl<'a> Fitting<'a> {
     ) -> Result<Option<Vec<Fit>>> {
         let left_out = (0..self.data.len()).filter(|_| self.data.len() > 1).map(Some);
         let cases: Vec<_> = [None].into_iter().chain(left_out).collect();
-        let step = self.delay_step();
-        let delays = match self.options.delay {
-            Some(delay) => vec![delay],
-            None => (0..DELAYS).map(|nth| step * f64::from(nth)).collect(),
-        };
+        let delays = self.delays();
+        let mut planned = delays.len().min(USUAL_DELAYS);
         let smoothing = self.options.smoothing.unwrap_or(TRIAL_SMOOTHING);
         // For each case: the latest slips, which start the next search, and the best fit so far.
         let at_rest = vec![0.0; self.units.faults.len()];
         let mut trials = vec![(at_rest, f64::INFINITY, Fit::default()); cases.len()];
         for (done, &delay) in delays.iter().enumerate() {
-            if observe(done, delays.len()).is_break() {
+            let goes_on = |best: &Fit| done < USUAL_DELAYS || best.delay == delays[done - 1];
+            if !trials.iter().any(|(_, _, best)| goes_on(best)) {
+                break;
+            }
+            planned = planned.max(done + 1);
+            if observe(done, planned).is_break() {
                 return Ok(None);
             }
             let all = self.equations(delay, |_| true)?;
-            trials.par_iter_mut().zip(&cases).try_for_each(|((slips, least, best), case)| {
+            let open = trials.par_iter_mut().zip(&cases).filter(|((_, _, best), _)| goes_on(best));
+            open.try_for_each(|((slips, least, best), case)| {
                 let mut own = all.clone();
                 if let Some(record) = *case {
                     self.add(&mut own, &self.data[record], delay, -1.0)?;
@@ -128,13 +135,18 @@ impl<'a> Fitting<'a> {
                 Ok::<_, keel_core::Error>(())
             })?;
         }
+        let delay = trials[0].2.delay;
+        require_data!(
+            delays.get(MOST_DELAYS - 1) != Some(&delay),
+            "the records come over {delay:.0} s later than these units' waves; {CHECK_CLOCKS}"
+        );
         let finish =
             |((_, _, fit), case): ((_, _, Fit), Option<usize>)| match self.options.smoothing {
                 Some(_) => Ok(fit),
                 None => self.smoothest(&self.equations(fit.delay, |nth| Some(nth) != case)?, fit),
             };
         let fits = trials.into_par_iter().zip(cases).map(finish).collect::<Result<_>>()?;
-        Ok(observe(delays.len(), delays.len()).is_continue().then_some(fits))
+        Ok(observe(planned, planned).is_continue().then_some(fits))
     }
 
     fn end(&self) -> f64 {

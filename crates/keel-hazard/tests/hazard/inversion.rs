@@ -95,12 +95,14 @@ fn random_slip_is_recovered_from_the_records_of_a_direct_run() {
 }
 
 #[test]
-fn an_origin_time_that_is_too_early_is_noticed() {
+fn an_origin_time_that_is_too_early_is_noticed_and_spoils_no_slip() {
     let folder = Folder::new(2, 1);
     folder.slip(&[2.0, 6.0], 450.0);
     folder.record("true.flt", || 0.0);
     let found = folder.invert(&scenario(&all_observed())).unwrap();
     assert!(found.warnings.iter().any(|warning| warning.contains("`origin_time`")), "{found}");
+    assert_eq!(found.delay, 450.0);
+    assert!((found.magnitude - magnitude(&[2.0, 6.0])).abs() < 0.02, "{found}");
 }
 
 #[test]
