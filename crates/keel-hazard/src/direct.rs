@@ -14,6 +14,7 @@ use parking_lot::Mutex;
 
 use crate::catalogue::{Catalogue, Rupture};
 use crate::curves::{CHUNK, Curves, Levels, Responses, Shape, Summing};
+use crate::units::Arrivals;
 
 pub(crate) const MOST_RUNS: usize = 100_000;
 /// The sample is drawn from this many times as many ruptures, within limits.
@@ -106,6 +107,7 @@ impl Sample {
         &self,
         setup: &Setup,
         records: &GaugeRecords,
+        arrivals: &Arrivals<'_>,
         return_periods: &[f64],
     ) -> Result<Curves> {
         let gauges = &setup.gauges.accepted;
@@ -118,7 +120,8 @@ impl Sample {
             let bins: Vec<_> = heights.map(|height| Levels::get().bin(height)).collect();
             tally.add(&shape, &[rupture], &bins);
         }
-        Ok(Curves::new((&shape, &tally), gauges.iter().map(Into::into).collect(), return_periods))
+        let gauges = gauges.iter().map(Into::into).collect();
+        Ok(Curves::new((&shape, &tally), gauges, arrivals, return_periods))
     }
 }
 

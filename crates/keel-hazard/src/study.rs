@@ -18,7 +18,7 @@ use crate::curves::{CHUNK, Curves, Responses, Shape, Summing};
 use crate::direct::{self, MOST_RUNS, Sample};
 use crate::job::{Job, Stage, abridged};
 use crate::results::{Method, Results, highest_first};
-use crate::units::{UnitGauge, UnitSources, rectangles_of};
+use crate::units::{Arrivals, UnitGauge, UnitSources, rectangles_of};
 
 /// The terminal lists this many gauges.
 const LISTED: usize = 8;
@@ -74,12 +74,31 @@ impl Hazard {
             if job.restart { store.clear().map(|()| lock) } else { Ok(lock) }
         })?;
         let Some((mut hazard, sample)) = study.compute(&mut store, job)? else { return Ok(None) };
+        hazard.warnings.extend(hazard.doubt());
         let written = job.on_first_rank(|| {
             let methods = [(Method::Sums, &hazard.curves), (Method::Direct, &hazard.direct_curves)];
             hazard.files = results.write(methods, sample.as_ref(), &hazard.failures)?;
             fs::remove_dir_all(&store.folder).map_err(Error::io(&store.folder))
         })?;
         Ok(Some(written.map_or_else(Self::default, |()| hazard)))
+    }
+
+    /// A warning, if the runs were too short for some gauges.
+    fn doubt(&self) -> Option<String> {
+        let names = [&self.curves, &self.direct_curves].into_iter().flatten().map(|curves| {
+            let cut_short = (0..curves.gauges.len()).filter(|gauge| curves.is_cut_short(*gauge));
+            cut_short.map(|gauge| &curves.gauges[gauge].name[..]).collect::<Vec<_>>()
+        });
+        let names = names.max_by_key(Vec::len).filter(|names| !names.is_empty())?;
+        let more = match names.len().saturating_sub(LISTED) {
+            0 => String::new(),
+            count => format!(" and {count} more"),
+        };
+        Some(format!(
+            "the run ends before some unit sources' waves have come, so the heights may be far \
+             too low at {}{more}; lengthen `duration`",
+            names[..names.len().min(LISTED)].join(", ")
+        ))
     }
 }
 
@@ -134,9 +153,8 @@ impl<'a> Study<'a> {
         let units = self.units.as_ref().or(computed.as_ref());
         hazard.warnings.clone_from(units.map_or(&self.warnings, |units| &units.warnings));
         hazard.warnings.extend(catalogue.warnings());
-        if let Some(units) = units {
-            hazard.warnings.extend(units.check_duration(&setup.domain.terrain)?);
-        }
+        let (sea, centres) =
+            (&setup.domain.terrain, Results::new(keys, setup, catalogue).places()?);
 
         let responses = units.map(|units| Responses::new(units, catalogue, job.device));
         let responses = job.team.agree(responses.transpose())?;
@@ -149,8 +167,11 @@ impl<'a> Study<'a> {
             let Continue(tally) = Summing { catalogue, responses }.run(store, job)? else {
                 return Ok(None);
             };
-            let curves =
-                |tally| Curves::new((&store.format, &tally), units.gauges.clone(), periods);
+            let seconds = units.times.last().copied().unwrap_or_default();
+            let arrivals = Arrivals::new(sea, centres.clone(), seconds, Some(units));
+            let curves = |tally| {
+                Curves::new((&store.format, &tally), units.gauges.clone(), &arrivals, periods)
+            };
             (hazard.curves, hazard.scenarios) = (tally.map(curves), catalogue.count());
         }
         if keys.direct_runs == 0 {
@@ -168,7 +189,9 @@ impl<'a> Study<'a> {
             return Ok(None);
         };
         let with_gauges = report.as_ref().filter(|_| !setup.gauges.accepted.is_empty());
-        let curves = with_gauges.map(|report| sample.curves(setup, &report.gauges, periods));
+        let arrivals = Arrivals::new(sea, centres, setup.duration, units);
+        let curves =
+            with_gauges.map(|report| sample.curves(setup, &report.gauges, &arrivals, periods));
         hazard.direct_curves = job.team.agree(curves.transpose())?;
         if let Some(report) = report {
             (hazard.direct_runs, hazard.failures) = (report.finished, report.failures);
@@ -195,15 +218,15 @@ impl fmt::Display for Hazard {
         for (method, curves) in methods {
             let Some(curves) = curves else { continue };
             let listed: Vec<_> = highest_first(curves).into_iter().take(LISTED).collect();
-            let name = |gauge: &usize| &curves.gauges[*gauge].name;
+            let name = |gauge: &usize| curves.label(*gauge);
             let heading = format!("Metres, from {method}");
-            let widths = listed.iter().map(|gauge| text::width(name(gauge)) + 2);
+            let widths = listed.iter().map(|gauge| text::width(&name(gauge)) + 2);
             let width = widths.fold(heading.len(), usize::max);
             write!(f, "{heading:width$}")?;
             let mut periods = curves.heights[0].iter().map(|found| format!("{} y", found.period));
             periods.try_for_each(|period| write!(f, " {period:>9}"))?;
             for gauge in &listed {
-                write!(f, "\n  {}", text::padded(name(gauge), width - 2))?;
+                write!(f, "\n  {}", text::padded(&name(gauge), width - 2))?;
                 let mut heights = curves.heights[*gauge].iter();
                 heights.try_for_each(|found| write!(f, " {:>9}", significant(found.height)))?;
             }

@@ -168,7 +168,7 @@ impl<'a> Results<'a> {
     }
 
     /// The centre of each unit.
-    fn places(&self) -> Result<Vec<[f64; 2]>> {
+    pub(crate) fn places(&self) -> Result<Vec<[f64; 2]>> {
         let terrain = &self.setup.domain.terrain;
         let place = |fault| {
             let [x, y] = centre(&rectangle(fault, terrain.coordinates)?);

@@ -51,6 +51,8 @@ impl Results<'_> {
             &[gauge, period],
             heights().map(|at| at.height).collect(),
         );
+        let meaning = "share of the units whose waves come too late to count";
+        add(["late_share", meaning, "1"], &[gauge], curves.late_shares.clone());
         let meaning = "share of the earthquakes that exceed the return height";
         let shares = heights().flat_map(|at| at.by_magnitude.iter().copied()).collect();
         add(["share_by_magnitude", meaning, "1"], &[gauge, period, class], shares);

@@ -22,7 +22,7 @@ pub(super) fn draw_curves(path: &Path, found: &Found<'_>, gauges: &[usize]) -> R
         let points = curves.rates[*gauge].iter().zip(&curves.levels);
         let points = points.map(|(rate, level)| [-rate.log10(), *level]);
         let points = points.filter(|[decades, _]| (shortest..=longest).contains(decades));
-        Curve::new(&curves.gauges[*gauge].name, colour, points.collect())
+        Curve::new(&curves.label(*gauge), colour, points.collect())
     };
     let chart = Chart {
         title: format!("Hazard curves, {}", found.origin()),
@@ -52,7 +52,7 @@ impl Results<'_> {
         let longest = &heights[heights.len() - 1];
         let (height, years) = (significant(longest.height), longest.period);
         let map = UnitMap {
-            title: format!("{}: {height} m once in {years} years", site.name),
+            title: format!("{}: {height} m once in {years} years", curves.label(gauge)),
             subtitle: format!("Where the earthquakes that exceed it are, {}", found.origin()),
             scale: ["Share", "%"],
             terrain: &self.setup.domain.terrain,

@@ -20,10 +20,10 @@ impl Results<'_> {
         let [x, y] = if is_geographic { ["lon", "lat"] } else { ["x", "y"] };
         let line = format!(
             "gauge,{x},{y},depth_m,return_period_years,height_m,mean_magnitude,\
-             likeliest_unit,unit_{x},unit_{y},unit_share,failed_rate"
+             likeliest_unit,unit_{x},unit_{y},unit_share,late_share,failed_rate"
         );
-        let rows = curves.gauges.iter().zip(&curves.heights).flat_map(|(gauge, heights)| {
-            heights.iter().map(move |at| {
+        let rows = curves.gauges.iter().enumerate().flat_map(|(nth, gauge)| {
+            curves.heights[nth].iter().map(move |at| {
                 let mut row = vec![as_text(&gauge.name)];
                 row.extend(gauge.position.map(|place| rounded(place, 6)));
                 row.extend([rounded(gauge.depth.into(), 2), at.period.to_string()]);
@@ -36,7 +36,7 @@ impl Results<'_> {
                     [(unit + 1).to_string(), x, y, rounded(at.by_place[unit], 3)]
                 });
                 row.extend(likeliest.unwrap_or_default());
-                row.push(rounded(found.failed.1, 12));
+                row.extend([rounded(curves.late_shares[nth], 3), rounded(found.failed.1, 12)]);
                 row
             })
         });
@@ -46,7 +46,7 @@ impl Results<'_> {
 
 /// A row for each main level up to the first that nothing exceeds, and a column for each gauge.
 pub(super) fn write_curves(path: &Path, curves: &Curves) -> Result<()> {
-    let names = curves.gauges.iter().map(|gauge| as_text(&gauge.name));
+    let names = (0..curves.gauges.len()).map(|gauge| as_text(&curves.label(gauge)));
     let heading = ["height_m".into()].into_iter().chain(names).collect();
     let is_exceeded = |level: usize| curves.rates.iter().any(|rates| rates[level] > 0.0);
     let levels = (0..curves.levels.len()).step_by(MAIN_EVERY);

@@ -1,42 +1,41 @@
 //! Whether the run was long enough for the units' waves to reach the gauges. If it was not, a gauge
 //! would pass for safe.
 
-use keel_core::Result;
 use keel_wave::domain::Terrain;
 use keel_wave::internal::GRAVITY;
 
-use super::{UnitGauge, UnitSources, centre, rectangle};
+use super::{UnitGauge, UnitSources};
 
-/// The warning names this many gauges.
-const NAMED: usize = 5;
+/// How far the waves of some units have come when their runs end.
+pub(crate) struct Arrivals<'a> {
+    sea: &'a Terrain,
+    centres: Vec<[f64; 2]>,
+    /// Metres.
+    reach: f64,
+    units: Option<&'a UnitSources>,
+}
 
-impl UnitSources {
-    /// A warning, if there are gauges that over a tenth of the waves have yet to reach.
-    pub(crate) fn check_duration(&self, sea: &Terrain) -> Result<Option<String>> {
-        let place = |fault| rectangle(fault, self.coordinates).map(|it| centre(&it));
-        let centres: Vec<_> = self.faults.iter().map(place).collect::<Result<_>>()?;
-        let reach = self.times.last().unwrap_or(&0.0) * (GRAVITY * mean_depth(sea)).sqrt();
-        let is_too_soon = |(nth, gauge): &(usize, &UnitGauge)| {
-            // A series alone cannot tell, since the ground moves the sea a little far ahead of a wave.
-            let is_to_come = |unit: &usize| {
-                sea.coordinates.distance(centres[*unit], gauge.position, sea.radius) > reach
-                    || is_arriving(self.series(*unit, *nth))
-            };
-            10 * (0..centres.len()).filter(is_to_come).count() > centres.len()
+impl<'a> Arrivals<'a> {
+    /// `units` are the waves from these centres, if they were computed.
+    pub(crate) fn new(
+        sea: &'a Terrain,
+        centres: Vec<[f64; 2]>,
+        seconds: f64,
+        units: Option<&'a UnitSources>,
+    ) -> Self {
+        Self { sea, centres, reach: seconds * (GRAVITY * mean_depth(sea)).sqrt(), units }
+    }
+
+    /// The share of the units whose waves have yet to reach a gauge.
+    pub(crate) fn late_share(&self, gauge: &UnitGauge) -> f64 {
+        let Self { sea, centres, reach, units } = self;
+        let recorded = units.and_then(|it| it.gauges.iter().position(|own| own == gauge));
+        // A series alone cannot tell, since the ground moves the sea a little far ahead of a wave.
+        let is_late = |unit: &usize| {
+            sea.coordinates.distance(centres[*unit], gauge.position, sea.radius) > *reach
+                || units.zip(recorded).is_some_and(|(it, nth)| is_arriving(it.series(*unit, nth)))
         };
-        let gauges = self.gauges.iter().enumerate().filter(is_too_soon);
-        let names: Vec<_> = gauges.map(|(_, gauge)| &gauge.name[..]).collect();
-        let more = match names.len().saturating_sub(NAMED) {
-            0 => String::new(),
-            count => format!(" and {count} more"),
-        };
-        Ok((!names.is_empty()).then(|| {
-            format!(
-                "the run ends before some unit sources' waves have come, so the heights may be far \
-                 too low at {}{more}; lengthen `duration`",
-                names[..names.len().min(NAMED)].join(", ")
-            )
-        }))
+        (0..centres.len()).filter(is_late).count() as f64 / centres.len() as f64
     }
 }
 

@@ -9,6 +9,7 @@ mod table;
 use keel_wave::internal::Identity;
 use keel_wave::{Coordinates, Fault, Gauge, Source};
 
+pub(crate) use self::arrival::Arrivals;
 pub(crate) use self::map::UnitMap;
 pub(crate) use self::table::{centre, is_within, rectangle, rectangles_of};
 

@@ -165,12 +165,21 @@ fn stopping_and_ranks_change_no_byte() {
 #[test]
 fn gauges_that_the_run_is_too_short_for_are_named() {
     let keys = "[hazard]\nscenarios = 1000\nzone = [{ magnitudes = [7.5, 8], rate = 0.1 }]\n";
-    let warning_after = |duration: &str| {
-        let text = format!("{}{keys}", SUMATRA.replace("4h", duration));
-        let warnings = Folder::new(2, 2).study(&text, &device()).unwrap().warnings;
-        warnings.into_iter().find(|warning| warning.contains("`duration`"))
+    let cut_short = |scenario: &str| {
+        let folder = Folder::new(2, 2);
+        let hazard = folder.study(scenario, &device()).unwrap();
+        let is_warned = hazard.warnings.iter().any(|warning| warning.contains("`duration`"));
+        let late = [&hazard.curves, &hazard.direct_curves]
+            .map(|curves| curves.as_ref().unwrap().late_shares[1..3].to_vec());
+        let tables = hazard.files.iter().filter(|it| it.to_str().unwrap().ends_with("curves.csv"));
+        let texts = tables.map(|path| std::fs::read_to_string(path).unwrap());
+        let marks = |text: String| {
+            ["near", "far"].map(|name| text.contains(&format!("{name} (run too short)")))
+        };
+        (is_warned, late.concat(), texts.chain([hazard.to_string()]).map(marks).collect::<Vec<_>>())
     };
-    let warning = warning_after("90min").unwrap();
-    assert!(warning.contains("too low at =far, aside;"), "{warning}");
-    assert_eq!(warning_after("4h"), None);
+    let scenario = format!("{SUMATRA}{keys}direct_runs = 3\n");
+    let early = cut_short(&scenario.replace("4h", "90min"));
+    assert_eq!(early, (true, vec![0.0, 1.0, 0.0, 1.0], vec![[false, true]; 3]));
+    assert_eq!(cut_short(&scenario), (false, vec![0.0; 4], vec![[false; 2]; 3]));
 }
