@@ -59,7 +59,7 @@ fn seeds_are_accepted_and_their_mutations_do_no_harm() {
 }
 
 #[test]
-fn a_small_input_that_claims_a_huge_size_is_refused() {
+fn a_small_input_that_claims_a_vast_size_is_refused() {
     let le = |numbers: &[i32]| bytemuck::cast_slice::<_, u8>(numbers).to_vec();
     let most = i32::MAX;
     let kaldi = |start: &str, rest: &[u8]| [b"\0B", start.as_bytes(), rest, &[0; 64]].concat();

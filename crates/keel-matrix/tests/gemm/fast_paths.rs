@@ -57,7 +57,7 @@ fn a_networks_data_take_the_fast_path_on_the_gpu() {
 /// Plain `f32` would round differently.
 #[test]
 #[ignore = "needs a GPU"]
-fn huge_values_give_the_bits_of_ordinary_ones_on_the_gpu() {
+fn enormous_values_give_the_bits_of_ordinary_ones_on_the_gpu() {
     let (gpu, case) = (&testing::gpu(), Case::new(400, 330, 200));
     let [a, b, old] = case.values([NORMAL; 2]);
     let product = |[x, y]: [i32; 2], algorithm| {
