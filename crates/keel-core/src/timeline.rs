@@ -335,18 +335,20 @@ impl Timeline {
         held::before_polling(self.number)?;
         if self.had_stand_in.load(Acquire) && self.is_reachable() {
             self.had_stand_in.store(false, Release);
-            // The stream comes to wait for the legacy one only when it is given something.
-            Event::record(&self.queue, false)?;
+            // Only a kernel or a copy would make the stream wait for the legacy one unasked.
+            Event::record(&self.legacy_queue(), false)?.hold_back(&self.queue)?;
         }
         Ok(position)
     }
 
     /// A queue that, for the calling thread, comes after all of this timeline's work.
     fn covering_queue(&self) -> Queue {
+        if self.is_reachable() { self.queue.clone() } else { self.legacy_queue() }
+    }
+
+    fn legacy_queue(&self) -> Queue {
         match self.queue {
-            Queue::Cuda { gpu, .. } if !self.is_reachable() => {
-                Queue::Cuda { gpu, stream: Handle(LEGACY_STREAM) }
-            }
+            Queue::Cuda { gpu, .. } => Queue::Cuda { gpu, stream: Handle(LEGACY_STREAM) },
             _ => self.queue.clone(),
         }
     }

@@ -130,6 +130,19 @@ static Operation* enqueue(void* handle, Operation* awaited, Effect effect) {
     return stream->last;
 }
 
+/* An event on a per-thread stream follows the legacy one, but a wait for the stream itself does
+ * not come to follow that. So it is on driver 580. */
+static Operation* enqueue_without_work(void* handle, Operation* awaited) {
+    Stream* stream = stream_of(handle);
+    Operation* before = stream->last;
+    Operation* event = enqueue(handle, awaited, (Effect){0});
+    if (event && (size_t)handle == PER_THREAD) {
+        stream->last = before;
+        append(stream, awaited, (Effect){0});
+    }
+    return event;
+}
+
 /* Whether a call that is unsafe during a capture has just invalidated one. */
 static int breaks_capture(const Stream* stream) {
     if (open_capture && (capture_mode != RELAXED_MODE || (stream && stream->capture))) {
@@ -200,7 +213,7 @@ int cuStreamSynchronize(void* stream) {
 int cuStreamWaitEvent(void* stream, Event* event) {
     CALL;
     REQUIRE(is_live(event->context_id), "the event's context is gone");
-    enqueue(stream, event->after, (Effect){0});
+    enqueue_without_work(stream, event->after);
     return SUCCESS;
 }
 
@@ -214,7 +227,7 @@ int cuEventCreate(Event** event) {
 int cuEventRecord(Event* event, void* stream) {
     CALL;
     REQUIRE(event->context_id == current_id(), "the event is not of the current context");
-    event->after = enqueue(stream, NULL, (Effect){0});
+    event->after = enqueue_without_work(stream, NULL);
     return SUCCESS;
 }
 
