@@ -12,6 +12,8 @@ pub(crate) mod source;
 #[cfg(test)]
 mod tests;
 
+use std::sync::atomic::AtomicU64;
+use std::sync::atomic::Ordering::{Acquire, Release};
 use std::sync::{Arc, OnceLock};
 
 pub use ledger::PoolStats;
@@ -47,6 +49,7 @@ pub struct Pool {
     segments: Mutex<Segments>,
     /// Never held during a call of the driver.
     ledger: Mutex<Ledger>,
+    frees: AtomicU64,
 }
 
 impl Pool {
@@ -80,7 +83,13 @@ impl Pool {
         let mut ledger = Ledger::default();
         ledger.is_bypassed = is_set_to("off");
         let segments = Mutex::new(Segments::new(source));
-        Self { source, page: OnceLock::new(), segments, ledger: Mutex::new(ledger) }
+        Self {
+            source,
+            page: OnceLock::new(),
+            segments,
+            ledger: Mutex::new(ledger),
+            frees: AtomicU64::new(0),
+        }
     }
 
     pub(crate) fn source(&self) -> Source {
@@ -126,6 +135,7 @@ impl Pool {
     pub(crate) fn free(&self, block: Block, fence: Fence) {
         let mut ledger = self.ledger.lock();
         ledger.take_back(block, fence);
+        self.frees.fetch_add(1, Release);
         let limit = if ledger.is_bypassed { 0 } else { ledger.cap.unwrap_or(usize::MAX) };
         if ledger.held() > limit {
             drop(ledger);
@@ -171,6 +181,11 @@ impl Pool {
 
     pub(crate) fn forget_uncached(&self, bytes: usize) {
         self.ledger.lock().stats.in_use -= bytes;
+    }
+
+    /// How many blocks were freed. While it stays the same, every live buffer stays so.
+    pub(crate) fn frees(&self) -> u64 {
+        self.frees.load(Acquire)
     }
 
     /// The number of the live buffer that `address` points into. No two have the same.

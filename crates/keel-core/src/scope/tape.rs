@@ -18,6 +18,8 @@ pub struct Tape {
     calls: Vec<Call>,
     /// For each of Keel's buffers that the calls use: an operand in it, and the first such call.
     buffers: BTreeMap<(Owner, bool), (Operand, usize)>,
+    /// The pool's count of frees when they were last found alive.
+    frees_at_check: Option<u64>,
     graphs: GraphCache,
     fault_slot: Option<ReservedSlot>,
     pub(super) arena: Arena,
@@ -63,16 +65,20 @@ impl Tape {
             "the program was recorded on {device}, not on {}",
             stream.device()
         );
+        // Looking each buffer up would take longer than a small program's kernels do.
+        let frees = Some(device.pool().frees());
         for ((owner, _), (operand, call)) in &self.buffers {
+            let is_unchanged = matches!(owner, Owner::Buffer(_)) && frees == self.frees_at_check;
             let address = operand.extent.start;
             require!(
-                Owner::of(device, address) == Some(*owner),
+                is_unchanged || Owner::of(device, address) == Some(*owner),
                 "the buffer at {address:#x}, which call {} of the program uses, was freed or \
                  resized, or its lease released; record again, or use a scope",
                 call + 1
             );
             leases::check(operand.extent.addresses(), operand.is_written(), stream)?;
         }
+        self.frees_at_check = frees;
         held::before_access(stream.id(), &[Operand::ANYWHERE])?;
         if let Some(slot) = &self.fault_slot {
             device.faults().hand_over(slot, stream.number());
@@ -87,6 +93,7 @@ impl Tape {
             device: device.clone(),
             calls: Vec::new(),
             buffers: BTreeMap::new(),
+            frees_at_check: None,
             graphs: GraphCache::default(),
             fault_slot: None,
             arena: Arena::new(device),

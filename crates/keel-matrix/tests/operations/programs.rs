@@ -216,6 +216,7 @@ fn a_freed_buffer_is_an_error(device: &Device) {
     let mut x = Buffer::from_slice(stream, &[1.0f32, 2.0]).unwrap();
     let mut program =
         record(stream, || map(stream, x.view_mut(), Function::Scale, &[Input::Target], &[3.0]));
+    run(&mut program, stream).unwrap();
     drop(x);
     // The pool is likely to hand the same address out again.
     let successor = Buffer::from_slice(stream, &[5.0f32, 6.0]).unwrap();
