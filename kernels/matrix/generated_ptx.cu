@@ -193,11 +193,29 @@ __device__ __forceinline__ void map_steps(const GeneratedMapArgs& args) {
     run_steps();
 }
 
+// The same with one pack for each thread, and fewer than 2^31 in all. A small matrix's time is
+// that of one thread's instructions, so this has 32-bit indices, and a mask that may be a constant.
+template <typename T, bool IS_ALIGNED>
+__device__ __forceinline__ void map_one_pack(const GeneratedMapArgs& args) {
+    declare_registers<T>();
+    const Divisor& per_row = args.packing.per_row;
+    const uint32_t index = blockIdx.x * THREADS + threadIdx.x;
+    // The reciprocal is rounded down, so the next number's product is just short of its quotient.
+    const uint32_t row = __umul64hi(index + 1, per_row.reciprocal);
+    if (row >= uint32_t(args.rows)) return;
+    const uint32_t pack = index - row * uint32_t(per_row.value);
+    const Spot spot = IS_ALIGNED ? Spot{int64_t(pack) * LANES<T>, true}
+                                 : args.packing.spot(args.anchor.row<T>(row), pack, true);
+    set_position<0>(row, spot.column, spot.mask);
+    run_steps();
+}
+
 #define MAP_SKELETONS(count)                                                                   \
     KERNELS(map_aligned_##count, (THREADS), GeneratedMapArgs, map_steps<T, count, true>(args)) \
     KERNELS(map_masked_##count, (THREADS), GeneratedMapArgs, map_steps<T, count, false>(args))
 
-MAP_SKELETONS(1)
+KERNELS(map_aligned_1, (THREADS), GeneratedMapArgs, map_one_pack<T, true>(args))
+KERNELS(map_masked_1, (THREADS), GeneratedMapArgs, map_one_pack<T, false>(args))
 MAP_SKELETONS(2)
 MAP_SKELETONS(4)
 

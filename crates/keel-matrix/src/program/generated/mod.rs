@@ -46,19 +46,20 @@ pub(super) fn work(stream: &Stream, fusion: &Fusion) -> Result<Generated> {
     let is_aligned = is_aligned(fusion.form, dataflow.matrices(&words));
     let is_streamed = |operand| rows == 1 || words.rows_at(operand).stride != 0;
     let streamed = dataflow.loads.iter().filter(|it| !it.is_column && is_streamed(it.operand));
+    let anchor = dataflow.matrices(&words).next().unwrap_or_default();
+    let packing = Packing::aligned(kind, Some(anchor), cols);
+    let all_packs = rows * packing.per_row.value;
     // A large matrix needs some 64 bytes in flight for each thread, and a small one all threads.
     let (packs, skeletons) = match streamed.count() {
         0 | 1 if fusion.form.bytes() >= LARGE_BYTES && dataflow.loads.len() <= 4 => {
             (4, [typed!("map_masked_4"), typed!("map_aligned_4")])
         }
-        ..=3 if fusion.form.bytes() >= LARGE_BYTES => {
-            (2, [typed!("map_masked_2"), typed!("map_aligned_2")])
+        count if (count > 3 || fusion.form.bytes() < LARGE_BYTES) && all_packs < 1 << 31 => {
+            (1, [typed!("map_masked_1"), typed!("map_aligned_1")])
         }
-        _ => (1, [typed!("map_masked_1"), typed!("map_aligned_1")]),
+        _ => (2, [typed!("map_masked_2"), typed!("map_aligned_2")]),
     };
-    let anchor = dataflow.matrices(&words).next().unwrap_or_default();
-    let packing = Packing::aligned(kind, Some(anchor), cols);
-    let grid = Grid::of_blocks((rows * packing.per_row.value).div_ceil(packs * THREADS));
+    let grid = Grid::of_blocks(all_packs.div_ceil(packs * THREADS));
     let skeleton = kind.pick(skeletons[usize::from(is_aligned)]);
     let recipe = KernelRecipe {
         skeleton,
