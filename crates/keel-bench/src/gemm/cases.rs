@@ -83,7 +83,7 @@ pub(super) fn squares() -> Vec<Case> {
 /// 100 shapes of over 10⁸ multiply-adds, each side log-uniform from 32 to 8192. Half the operands
 /// have no gaps, and the others any stride and offset.
 pub(super) fn random() -> Vec<Case> {
-    let mut random = Rng::with_seed(2027);
+    let mut random = Rng::with_seed(20_270_104);
     let draw = || {
         let sides = [(); 3].map(|()| (32.0 * 256f64.powf(random.f64())) as usize);
         let mut case = Case::new(sides, [random.bool(), random.bool()]);

@@ -11,6 +11,10 @@ const MOST_COUNT: usize = 1 << 30;
 const MOST_ROUNDS: usize = 4;
 /// The most bytes of a presplit factor.
 const MOST_PRESPLIT: usize = 256 << 20;
+/// With fewer terms, a product's time is mostly that of storing C, on which the estimates err most.
+const THIN_K: usize = 128;
+/// So it leaves SGEMM only if it should take less than this share of SGEMM's time.
+const THIN_MARGIN: f64 = 0.8;
 
 /// The algorithm for a product. With `forced` it is the best of that family, if the GPU has any.
 /// Products too small for 3×FP16 go to its fallback.
@@ -25,7 +29,11 @@ pub fn select(gpu: &GpuModel, shape: &GemmShape, forced: Option<Family>) -> Opti
         None => is_default(gpu, shape, algorithm.family()),
     };
     let allowed = candidates(gpu, shape).into_iter().filter(is_allowed);
-    let timed = allowed.map(|algorithm| (algorithm, microseconds(gpu, shape, algorithm)));
+    let timed = allowed.map(|algorithm| {
+        let is_favoured = algorithm == Algorithm::Sgemm && shape.k < THIN_K;
+        let handicap = if is_favoured { THIN_MARGIN } else { 1.0 };
+        (algorithm, handicap * microseconds(gpu, shape, algorithm))
+    });
     timed.min_by(|a, b| a.1.total_cmp(&b.1)).map(|(algorithm, _)| algorithm)
 }
 

@@ -55,6 +55,15 @@ fn hopper_uses_its_tensor_cores_for_thin_narrow_and_deep_products() {
 }
 
 #[test]
+fn a_thin_product_that_tensor_cores_would_slow_down_stays_on_sgemm() {
+    for (m, n, k) in [(7762, 565, 55), (631, 6715, 72), (1736, 2933, 43)] {
+        let shape = Case::new(m, n, k).shape();
+        let shape = GemmShape { is_aligned: [false; 3], reads_target: true, ..shape };
+        assert_eq!(select(&H100, &shape, None), Some(Algorithm::Sgemm), "{shape:?}");
+    }
+}
+
+#[test]
 fn a_family_can_be_forced_only_where_it_runs() {
     let small = select(&H100, &Case::new(5, 3, 2).shape(), Some(Family::Fp16x3));
     assert_eq!(small.map(Algorithm::family), Some(Family::Bf16x6(Cores::Wgmma)));
