@@ -3,7 +3,6 @@
 #include <pthread.h>
 #include <stdint.h>
 #include <sys/wait.h>
-#include <time.h>
 #include <unistd.h>
 
 #include "check.h"
@@ -359,52 +358,28 @@ static void threads_keep_off_the_legacy_stream(void) {
 
 static pthread_barrier_t turn;
 
-/* Queues enough reductions for the deferred mode's launcher to take some, and then a fill. */
-static void sum_and_fill(Matrix bytes, char value) {
-    const Matrix numbers = make_of(0, KEEL_TYPE_F32, 8, 8, KEEL_BUFFER_UNINITIALIZED);
-    const Matrix sums = make_of(0, KEEL_TYPE_F32, 1, 8, KEEL_BUFFER_UNINITIALIZED);
-    for (int call = 0; call < 6; ++call) {
-        OK(keel_matrix_reduce(&sums.view, KEEL_REDUCE_SUM, &numbers.view, 1, 1, 1));
-    }
-    fill(bytes, value);
-    nanosleep(&(struct timespec){0, 200000}, NULL);
-    OK(keel_program_flush());
-    keel_buffer_free(numbers.buffer);
-    keel_buffer_free(sums.buffer);
+static void* fill_on_the_legacy_stream(void* matrix) {
+    fill(*(const Matrix*)matrix, 2);
+    return NULL;
 }
 
-static void* hold_calls_on_another_thread(void* unused) {
-    keel_stream_free(use(keel_stream_get_per_thread));
-    sum_and_fill(make(0, 8), 1);
-    pthread_barrier_wait(&turn);
-    pthread_barrier_wait(&turn);
-    return unused;
-}
-
-static void the_deferred_mode_keeps_to_one_stream(void) {
+static void a_wait_covers_held_calls_that_another_thread_submitted(void) {
     keel_stream* stream = use(keel_stream_get_per_thread);
-    const Matrix bytes = make(0, 8);
+    Matrix bytes = make(0, 8);
     mock_stall(1);
     OK(keel_program_set_deferred(1));
-    sum_and_fill(bytes, 1);
-    const int changes = mock_count("change of stream");
-    for (char round = 0; round < 50; ++round) {
-        sum_and_fill(bytes, round);
-    }
-    CHECK(mock_count("change of stream") == changes && mock_pending() > 0);
-    OK(keel_stream_synchronize(stream));
-    CHECK(mock_pending() == 0 && last_byte(bytes.view) == 49);
-
-    /* Beside another thread, that stream is its own. */
-    pthread_t thread;
-    pthread_barrier_init(&turn, NULL, 2);
-    CHECK(pthread_create(&thread, NULL, hold_calls_on_another_thread, NULL) == 0);
-    pthread_barrier_wait(&turn);
     const int legacy_uses = mock_count("legacy stream");
-    sum_and_fill(bytes, 50);
-    CHECK(last_byte(bytes.view) == 50 && mock_count("legacy stream") == legacy_uses);
-    pthread_barrier_wait(&turn);
+    fill(bytes, 1);
+    CHECK(last_byte(bytes.view) == 1 && mock_count("legacy stream") == legacy_uses);
+
+    /* The other thread cannot name our stream, so it puts our fill on the legacy one. */
+    fill(bytes, 3);
+    pthread_t thread;
+    CHECK(pthread_create(&thread, NULL, fill_on_the_legacy_stream, &bytes) == 0);
     pthread_join(thread, NULL);
+    CHECK(mock_pending() > 0);
+    OK(keel_stream_synchronize(stream));
+    CHECK(mock_pending() == 0 && last_byte(bytes.view) == 2);
     keel_stream_free(stream);
 }
 
@@ -495,7 +470,7 @@ int main(int count, char** words) {
         CASE(streams_share_memory_in_order),
         CASE(stream_ordered_buffers_wait_for_no_other_stream),
         CASE(threads_keep_off_the_legacy_stream),
-        CASE(the_deferred_mode_keeps_to_one_stream),
+        CASE(a_wait_covers_held_calls_that_another_thread_submitted),
         CASE(a_call_asks_once_about_a_reset),
         CASE(a_sleeping_threads_work_is_waited_for),
         CASE(a_child_leaves_the_gpu_alone),

@@ -94,7 +94,7 @@ cases!(
     streams_share_memory_in_order: [],
     stream_ordered_buffers_wait_for_no_other_stream: [],
     threads_keep_off_the_legacy_stream: [("KEEL_THREADS", "3")],
-    the_deferred_mode_keeps_to_one_stream: [],
+    a_wait_covers_held_calls_that_another_thread_submitted: [],
     a_call_asks_once_about_a_reset: [],
     a_sleeping_threads_work_is_waited_for: [],
     a_child_leaves_the_gpu_alone: [],

@@ -92,11 +92,6 @@ pub(crate) fn set_stream(calls: Weak<dyn HeldCalls>, stream: Option<StreamId>) {
     VERSION.fetch_add(1, Release);
 }
 
-/// Whether several queues hold calls, or have done so and may again.
-pub(crate) fn has_several_holders() -> bool {
-    HOLDERS.lock().len() > 1
-}
-
 /// Whether any thread may hold calls, and this one is not already submitting.
 #[inline]
 pub(crate) fn any_scope() -> bool {

@@ -320,10 +320,8 @@ impl Stream {
         let _context = gpu.enter()?;
         let is_timed = profile::is_enabled() && !self.is_capturing()?;
         let start = is_timed.then(|| self.record_timed()).transpose()?;
-        let timeline = self.timeline();
-        let queued =
-            queue_work(if timeline.takes_stand_in() { LEGACY_STREAM } else { stream.0 }.cast());
-        timeline.note_work();
+        let queued = queue_work(stream.0.cast());
+        self.timeline().note_work();
         queued?;
         match start {
             Some(start) => profile::add_span(name, start, self.record_timed()?),

@@ -45,8 +45,6 @@ pub(crate) struct Timeline {
     queued_until: AtomicU64,
     /// Some of this per-thread stream's work was queued on the legacy stream.
     had_stand_in: AtomicBool,
-    /// Its own thread queues its work there too.
-    keeps_stand_in: AtomicBool,
     is_synchronizing: AtomicBool,
 }
 
@@ -80,7 +78,6 @@ impl Timeline {
             wants_probe: AtomicBool::new(false),
             queued_until: AtomicU64::new(u64::MAX),
             had_stand_in: AtomicBool::new(false),
-            keeps_stand_in: AtomicBool::new(false),
             is_synchronizing: AtomicBool::new(false),
         }
     }
@@ -117,21 +114,6 @@ impl Timeline {
     pub(crate) fn begin_flush(&self) -> bool {
         self.had_stand_in.fetch_or(!self.is_reachable(), AcqRel);
         self.is_reachable()
-    }
-
-    /// Has a per-thread stream's own thread use the legacy stream as well, for as long as another
-    /// thread submits much of its work. Each change between the two is a wait across streams.
-    pub(crate) fn keep_stand_in(&self, keeps: bool) {
-        self.keeps_stand_in.store(keeps && self.is_per_thread(), Relaxed);
-    }
-
-    /// Whether the work that is about to be queued goes to the legacy stream for that reason.
-    pub(crate) fn takes_stand_in(&self) -> bool {
-        let keeps = self.keeps_stand_in.load(Relaxed);
-        if keeps {
-            self.had_stand_in.store(true, Release);
-        }
-        keeps
     }
 
     /// Notes that all the held work has reached the queue.

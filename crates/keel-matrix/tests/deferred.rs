@@ -1,4 +1,4 @@
-//! The deferred mode in a process of its own, since its launcher serves only a lone thread.
+//! The deferred mode in a process of its own, since the mode is the whole process's.
 
 use keel_core::{Buffer, Device};
 use keel_matrix::{Blend, Function, Input, Reduction, Scope, map, reduce, reduce_to_host};

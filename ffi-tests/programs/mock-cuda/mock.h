@@ -9,8 +9,7 @@ extern "C" {
 #endif
 
 /* How often a function of the driver was called, or something that the mock notes happened:
- * "legacy stream" for each use of it, "change of stream" for work on another stream than the work
- * before, and "early launch" for a programmatic dependent launch. */
+ * "legacy stream" for each use of it, and "early launch" for a programmatic dependent launch. */
 int mock_count(const char* name);
 /* The GPUs whose contexts are retained, one bit for each; and the most that were at once. */
 unsigned mock_contexts(void);

@@ -113,11 +113,6 @@ static Operation* enqueue(void* handle, Operation* awaited, Effect effect) {
     if (stream->capture) {
         return NULL;
     }
-    static const Stream* latest;
-    if (stream != latest) {
-        note("change of stream");
-        latest = stream;
-    }
     if ((size_t)handle <= LEGACY) {
         note("legacy stream");
         for (Stream* other = stream->next; other; other = other->next) {

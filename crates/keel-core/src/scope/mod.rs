@@ -10,7 +10,6 @@ mod arena;
 mod call;
 mod deferred;
 mod graphs;
-mod launcher;
 mod open;
 mod overlap;
 mod queue;

@@ -1,13 +1,12 @@
 //! The calls that one open scope holds, or one thread in the deferred mode.
 
 use std::sync::atomic::{AtomicU64, Ordering};
-use std::sync::{Arc, OnceLock, Weak};
+use std::sync::{Arc, Weak};
 
 use parking_lot::{Mutex, RwLock, RwLockUpgradableReadGuard};
 
 use super::call::{Bytes, Call, Planner};
 use super::graphs::GraphCache;
-use super::launcher::{Launcher, Stretch};
 use super::work::Work;
 use crate::held::{self, HeldCalls, Watch};
 use crate::operand::{Extent, Operand};
@@ -54,8 +53,6 @@ pub(super) struct Queue {
     pending: RwLock<Pending>,
     /// The failure is one that its thread may not have been told of.
     outcome: Mutex<(Runner, Option<Error>)>,
-    /// Of the deferred mode, from its first stretch on.
-    launcher: OnceLock<Option<Launcher>>,
     this: Weak<Self>,
     _watch: Watch,
 }
@@ -105,7 +102,6 @@ impl Queue {
             pacing,
             pending: RwLock::new(Pending { calls, ..Pending::default() }),
             outcome: Mutex::new((runner, None)),
-            launcher: OnceLock::new(),
             this: this.clone(),
             _watch: Watch::new(),
         })
@@ -121,7 +117,7 @@ impl Queue {
             pending = self.pending.write();
         }
         if !is_same {
-            pending.set_stream(Some(stream));
+            pending.stream = Some((stream.without_owner(), stream.timeline().into_owned()));
             held::set_stream(self.this.clone(), Some(stream.id()));
         }
         let Pending { stream, calls, bytes, .. } = &mut *pending;
@@ -150,30 +146,11 @@ impl Queue {
                 calls >= length || bytes >= length * BYTES_PER_CALL
             }
         };
-        if is_due && pending.calls.last().is_some_and(ends_chain) && !self.hand_over(&mut pending) {
+        if is_due && pending.calls.last().is_some_and(ends_chain) {
             drop(pending);
             // A failure is kept for later.
             _ = self.flush(Cause::EndOfStretch);
         }
-    }
-
-    /// Gives the calls to the launcher, if it can take them.
-    fn hand_over(&self, pending: &mut Pending) -> bool {
-        let Some((stream, timeline)) = pending.stream.clone() else { return false };
-        if self.pacing == Pacing::Scope || would_serialise(&timeline) {
-            return false;
-        }
-        let launcher = self.launcher.get_or_init(|| Launcher::start(self.planner));
-        let Some(launcher) = launcher.as_ref().filter(|it| it.has_room()) else { return false };
-        let room = Vec::with_capacity(2 * pending.calls.len());
-        let calls = std::mem::replace(&mut pending.calls, room);
-        launcher.take(Stretch { stream, timeline, calls });
-        (pending.bytes, pending.stretches) = (0, pending.stretches.saturating_add(1));
-        true
-    }
-
-    fn launcher(&self) -> Option<&Launcher> {
-        self.launcher.get()?.as_ref()
     }
 
     /// Counts a call that ran at once.
@@ -184,13 +161,12 @@ impl Queue {
     /// Submits the rest. The result includes failures that other threads met on its behalf.
     pub(super) fn finish(&self) -> (Runner, Result<()>) {
         _ = self.flush(Cause::Needed);
-        let mut pending = std::mem::take(&mut *self.pending.write());
-        if pending.stream.is_some() {
-            pending.set_stream(None);
+        let Pending { stream, calls, .. } = std::mem::take(&mut *self.pending.write());
+        if stream.is_some() {
             held::set_stream(self.this.clone(), None);
         }
         let (runner, failure) = std::mem::take(&mut *self.outcome.lock());
-        (Runner { spare_calls: pending.calls, ..runner }, failure.map_or(Ok(()), Err))
+        (Runner { spare_calls: calls, ..runner }, failure.map_or(Ok(()), Err))
     }
 
     /// The deferred mode has no end at which to report a failure, so its next call does.
@@ -200,15 +176,11 @@ impl Queue {
 
     fn flush(&self, cause: Cause) -> Result<()> {
         let pending = self.pending.upgradable_read();
-        let mut submitted = self.launcher().map_or(Ok(()), Launcher::drain);
+        let mut submitted = Ok(());
         if let Some((stream, timeline)) = &pending.stream {
-            if self.launcher().is_some() {
-                timeline.keep_stand_in(!would_serialise(timeline));
-            }
             if !pending.calls.is_empty() {
                 let stand_in = (!timeline.begin_flush()).then(|| stream.device().default_stream());
-                submitted =
-                    submitted.and(self.submit(stand_in.as_ref().unwrap_or(stream), &pending));
+                submitted = self.submit(stand_in.as_ref().unwrap_or(stream), &pending);
             }
             timeline.note_flushed();
         }
@@ -238,28 +210,10 @@ impl Queue {
     }
 }
 
-impl Pending {
-    fn set_stream(&mut self, stream: Option<&Stream>) {
-        let next = stream.map(|stream| (stream.without_owner(), stream.timeline().into_owned()));
-        if let Some((_, timeline)) = std::mem::replace(&mut self.stream, next) {
-            timeline.keep_stand_in(false);
-        }
-    }
-}
-
-/// Whether a launcher would need the legacy stream while other threads work, which makes them all
-/// wait for each other.
-fn would_serialise(timeline: &Timeline) -> bool {
-    timeline.is_per_thread() && held::has_several_holders()
-}
-
 impl HeldCalls for Queue {
     fn flush_if(&self, operands: Option<&[Operand]>) -> Result<()> {
         let is_due = operands.is_none_or(|theirs| {
-            // While this is locked, no calls move to the launcher.
-            let pending = self.pending.read();
-            pending.calls.iter().any(|call| Operand::conflict(&call.operands, theirs))
-                || self.launcher().is_some_and(|launcher| launcher.conflicts_with(theirs))
+            self.pending.read().calls.iter().any(|call| Operand::conflict(&call.operands, theirs))
         });
         if is_due { self.flush(Cause::Needed) } else { Ok(()) }
     }
