@@ -7,6 +7,7 @@
 //! cost of a plane grows only with the logarithm of the area.
 
 use std::array::from_fn;
+use std::sync::LazyLock;
 
 use keel_core::Result;
 use rayon::prelude::*;
@@ -44,19 +45,32 @@ const MANY_PLANES: usize = 64;
 const SHARE_OF_PLANE: f64 = 1.0 / 16.0;
 const LEAST_SHARE_OF_CELL: f64 = 1.0 / 256.0;
 /// On a tile this many cells wide, a cell's mean is its centre value to about 1e-4.
-const SMOOTH_CELLS: f64 = 48.0;
+const SMOOTH_CELLS: usize = 48;
 /// Rows that a thread fills at a time.
 const BAND: usize = 64;
 
 /// Adds the planes' fields at points given by their x and y.
 pub(super) type Kernel = fn(planes: &[&Plane], xs: &[f64], ys: &[f64], sums: &mut [f64]);
 
+type Square = [[f64; ORDER]; ORDER];
+
+/// Most tiles are cut in the middle.
+static HALVING: LazyLock<[[Square; 2]; 2]> = LazyLock::new(|| weights_of_parts(0.5));
+/// For each narrower width of tile and each of its cells: the weights of the centre and the mean.
+static NARROW_WEIGHTS: LazyLock<[Vec<[[f64; ORDER]; 2]>; SMOOTH_CELLS]> = LazyLock::new(|| {
+    from_fn(|cells| {
+        let width = 1.0 / cells as f64;
+        let starts = (0..cells).map(|cell| cell as f64 * width);
+        starts.map(|from| [basis(from + width / 2.0), mean_basis(from, width)]).collect()
+    })
+});
+
 /// A rectangle in units of cells, with a polynomial's values on its nodes, row by row.
 #[derive(Clone, Copy)]
 struct Tile {
     start: [f64; 2],
     size: [f64; 2],
-    values: [[f64; ORDER]; ORDER],
+    values: Square,
 }
 
 enum Piece {
@@ -133,10 +147,8 @@ impl Tree {
             let centre = from_fn(|axis| (0.5 - tile.start[axis].fract()) / tile.size[axis]);
             let holds_centre = centre.iter().all(|share| (0.0..1.0).contains(share));
             let centre = if holds_centre { tile.weighted(centre.map(basis)) } else { 0.0 };
-            return (
-                centre,
-                tile.size[0] * tile.size[1] * tile.weighted([mean_basis(0.0, 1.0); 2]),
-            );
+            let [_, over_all] = NARROW_WEIGHTS[1][0];
+            return (centre, tile.size[0] * tile.size[1] * tile.weighted([over_all; 2]));
         };
         let axis = match tile.size {
             [x, y] if x.min(y) <= LEAST_SHARE_OF_CELL => usize::from(y > x),
@@ -217,43 +229,33 @@ impl Tile {
         parts[0].size[axis] = size;
         parts[1].start[axis] += size;
         parts[1].size[axis] -= size;
-        for (part, offset) in parts.iter_mut().zip([0.0, size]) {
-            for (node, share) in NODES.iter().enumerate() {
-                let weights = basis((offset + share * part.size[axis]) / self.size[axis]);
-                if axis == 1 {
-                    part.values[node] = self.row(&weights);
-                    continue;
-                }
-                for (row, whole) in part.values.iter_mut().zip(&self.values) {
-                    row[node] = dot(whole, &weights);
-                }
-            }
+        let share = size / self.size[axis];
+        let uneven;
+        let weights = if share == 0.5 {
+            &*HALVING
+        } else {
+            uneven = weights_of_parts(share);
+            &uneven
+        };
+        for (part, [by_node, transposed]) in parts.iter_mut().zip(weights) {
+            part.values = match axis {
+                0 => product(&self.values, transposed),
+                _ => product(by_node, &self.values),
+            };
         }
         parts
     }
 
-    /// The rows combined with these weights.
-    #[inline]
-    fn row(&self, weights: &[f64; ORDER]) -> [f64; ORDER] {
-        let mut sums = [0.0; ORDER];
-        for (row, weight) in self.values.iter().zip(weights) {
-            add_scaled(&mut sums, row, *weight);
-        }
-        sums
-    }
-
     fn weighted(&self, [along_x, along_y]: [[f64; ORDER]; 2]) -> f64 {
-        dot(&self.row(&along_y), &along_x)
+        dot(&combined(&self.values, &along_y), &along_x)
     }
 
     /// The nodes' weights in the centre value or the mean of a cell, along one axis.
     fn weights(&self, axis: usize, cell: usize, as_mean: bool) -> [f64; ORDER] {
-        let (from, width) =
-            ((cell as f64 - self.start[axis]) / self.size[axis], 1.0 / self.size[axis]);
-        if as_mean && self.size[axis] < SMOOTH_CELLS {
-            mean_basis(from, width)
-        } else {
-            basis(from + width / 2.0)
+        let (size, place) = (self.size[axis], cell as f64 - self.start[axis]);
+        match NARROW_WEIGHTS.get(size as usize) {
+            Some(cells) => cells[place as usize][usize::from(as_mean)],
+            None => basis((place + 0.5) / size),
         }
     }
 }
@@ -278,7 +280,7 @@ fn fill(pieces: &[Piece], cells: Cells, as_means: bool) -> Result<Vec<f32>> {
                     let columns: Vec<_> =
                         (i..i + width).map(|i| tile.weights(0, i, as_means)).collect();
                     for j in shared {
-                        let row = tile.row(&tile.weights(1, j, as_means));
+                        let row = combined(&tile.values, &tile.weights(1, j, as_means));
                         let targets = &mut band[(j - rows.start) * nx + i..];
                         for (target, weights) in targets.iter_mut().zip(&columns) {
                             *target = dot(&row, weights) as f32;
@@ -289,6 +291,15 @@ fn fill(pieces: &[Piece], cells: Cells, as_means: bool) -> Result<Vec<f32>> {
         }
     });
     Ok(values)
+}
+
+/// For each part of an interval that is cut at `share`: the whole's basis at each of the part's
+/// nodes, and the transpose of that.
+fn weights_of_parts(share: f64) -> [[Square; 2]; 2] {
+    [(0.0, share), (share, 1.0 - share)].map(|(start, size)| {
+        let by_node = NODES.map(|node| basis(start + node * size));
+        [by_node, from_fn(|row| from_fn(|column| by_node[column][row]))]
+    })
 }
 
 /// The Lagrange polynomials of the nodes at a point.
@@ -324,6 +335,19 @@ fn mean_basis(from: f64, width: f64) -> [f64; ORDER] {
         add_scaled(&mut means, &basis(from + node * width), weight);
     }
     means
+}
+
+fn product(left: &Square, right: &Square) -> Square {
+    from_fn(|row| combined(right, &left[row]))
+}
+
+#[inline]
+fn combined(rows: &Square, weights: &[f64; ORDER]) -> [f64; ORDER] {
+    let mut sums = [0.0; ORDER];
+    for (row, weight) in rows.iter().zip(weights) {
+        add_scaled(&mut sums, row, *weight);
+    }
+    sums
 }
 
 #[inline]
