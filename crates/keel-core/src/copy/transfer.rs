@@ -224,7 +224,11 @@ pub(super) use ptr::copy_nonoverlapping as copy_past_caches;
 /// As for [`ptr::copy_nonoverlapping`].
 #[cfg(target_arch = "x86_64")]
 pub(super) unsafe fn copy_past_caches(from: *const u8, to: *mut u8, bytes: usize) {
-    use std::arch::x86_64::{_mm_loadu_si128, _mm_sfence, _mm_stream_si128};
+    use std::arch::x86_64::{
+        _MM_HINT_T1, _mm_loadu_si128, _mm_prefetch, _mm_sfence, _mm_stream_si128,
+    };
+    /// The processor's own prefetching stops at the end of each page.
+    const PAGE_AHEAD: usize = 4096;
     // A fence for each short row would cost more than it saves.
     if bytes < 4096 {
         // SAFETY: the caller's promise.
@@ -235,8 +239,11 @@ pub(super) unsafe fn copy_past_caches(from: *const u8, to: *mut u8, bytes: usize
     // SAFETY: the caller's promise. The stores are aligned, and fenced before anything reads them.
     unsafe {
         ptr::copy_nonoverlapping(from, to, head);
-        for offset in (head..tail).step_by(16) {
-            _mm_stream_si128(to.add(offset).cast(), _mm_loadu_si128(from.add(offset).cast()));
+        for line in (head..tail).step_by(64) {
+            _mm_prefetch::<_MM_HINT_T1>(from.wrapping_add(line + PAGE_AHEAD).cast());
+            for offset in [line, line + 16, line + 32, line + 48] {
+                _mm_stream_si128(to.add(offset).cast(), _mm_loadu_si128(from.add(offset).cast()));
+            }
         }
         _mm_sfence();
         ptr::copy_nonoverlapping(from.add(tail), to.add(tail), bytes - tail);
