@@ -3,6 +3,7 @@
 #include <pthread.h>
 #include <stdint.h>
 #include <sys/wait.h>
+#include <time.h>
 #include <unistd.h>
 
 #include "check.h"
@@ -383,6 +384,26 @@ static void a_wait_covers_held_calls_that_another_thread_submitted(void) {
     keel_stream_free(stream);
 }
 
+static void* fuse_two_calls(void* unused) {
+    const Matrix matrix = make_of(0, KEEL_TYPE_F32, 1024, 1024, KEEL_BUFFER_UNINITIALIZED);
+    OK(keel_program_set_deferred(1));
+    OK(keel_matrix_map(&matrix.view, KEEL_MAP_EXP, &matrix.view, 1, 0, 0));
+    OK(keel_matrix_map(&matrix.view, KEEL_MAP_TANH, &matrix.view, 1, 0, 0));
+    OK(keel_program_set_deferred(0));
+    keel_buffer_free(matrix.buffer);
+    return unused;
+}
+
+static void exit_waits_for_a_kernel_that_another_thread_asked_for(void) {
+    pthread_t thread;
+    CHECK(pthread_create(&thread, NULL, fuse_two_calls, NULL) == 0);
+    pthread_join(thread, NULL);
+    for (int polls = 0; mock_count("cuLinkAddData_v2") == 0; ++polls) {
+        CHECK(polls < 60000);
+        nanosleep(&(struct timespec){0, 1000000}, NULL);
+    }
+}
+
 static void a_call_asks_once_about_a_reset(void) {
     const Matrix matrix = make_of(0, KEEL_TYPE_F32, 8, 8, 0);
     const keel_view inputs[] = {matrix.view, matrix.view};
@@ -471,6 +492,7 @@ int main(int count, char** words) {
         CASE(stream_ordered_buffers_wait_for_no_other_stream),
         CASE(threads_keep_off_the_legacy_stream),
         CASE(a_wait_covers_held_calls_that_another_thread_submitted),
+        CASE(exit_waits_for_a_kernel_that_another_thread_asked_for),
         CASE(a_call_asks_once_about_a_reset),
         CASE(a_sleeping_threads_work_is_waited_for),
         CASE(a_child_leaves_the_gpu_alone),

@@ -95,6 +95,7 @@ cases!(
     stream_ordered_buffers_wait_for_no_other_stream: [],
     threads_keep_off_the_legacy_stream: [("KEEL_THREADS", "3")],
     a_wait_covers_held_calls_that_another_thread_submitted: [],
+    exit_waits_for_a_kernel_that_another_thread_asked_for: [],
     a_call_asks_once_about_a_reset: [],
     a_sleeping_threads_work_is_waited_for: [],
     a_child_leaves_the_gpu_alone: [],

@@ -14,6 +14,9 @@
  *   MOCK_LOG              1 prints every call (0)
  */
 #define _GNU_SOURCE
+#include <stdatomic.h>
+#include <unistd.h>
+
 #include "memory.h"
 
 typedef struct {
@@ -221,6 +224,26 @@ int cuModuleLoadData(Module** module) {
     }
     *module = malloc(sizeof(Module));
     (*module)->context_id = current_id();
+    return SUCCESS;
+}
+
+static atomic_int compilations;
+
+static void tear_compiler_down(void) {
+    REQUIRE(compilations == 0, "the compiler is torn down while it runs");
+}
+
+int cuLinkCreate_v2(void) { return SUCCESS; }
+int cuLinkComplete(void) { return SUCCESS; }
+int cuLinkDestroy(void) { return SUCCESS; }
+
+/* Like the real compiler, it takes a while, and registers an exit handler on the way. */
+int cuLinkAddData_v2(void) {
+    ++compilations;
+    atexit(tear_compiler_down);
+    { CALL; }
+    usleep(200000);
+    --compilations;
     return SUCCESS;
 }
 

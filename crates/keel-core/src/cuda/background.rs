@@ -21,10 +21,17 @@ struct Workers {
 static WORKERS: Mutex<Workers> =
     Mutex::new(Workers { jobs: VecDeque::new(), threads: Vec::new(), busy: 0, is_exiting: false });
 
-/// Ends the compiling when the main thread ends.
+/// Ends the compiling when the main thread ends. The driver's compiler must not be torn down while
+/// it runs. It registers its exit handlers as it goes, and only the exiting thread's destructors
+/// are sure to run before those.
 struct EndOfMainThread;
 
 thread_local!(static END_OF_MAIN_THREAD: EndOfMainThread = const { EndOfMainThread });
+
+/// The loader calls this, since the main thread may never ask for a kernel itself.
+#[used]
+#[unsafe(link_section = ".init_array")]
+static WATCH_MAIN_THREAD: extern "C" fn() = watch_if_main_thread;
 
 impl Drop for EndOfMainThread {
     fn drop(&mut self) {
@@ -73,16 +80,18 @@ fn work() {
     std::iter::from_fn(next).for_each(|job| job());
 }
 
-/// The driver's compiler must not be torn down while it runs. It may register its own exit handlers
-/// after ours, and so before them only the exiting thread's destructors are sure to run.
+/// For a library that another thread has loaded, and an `exit` that another thread calls.
 fn stop_at_exit() {
     static REGISTERED: Once = Once::new();
-    // SAFETY: the handler may run on any thread, and the two ids are always there to be read.
-    let is_main_thread = unsafe {
-        REGISTERED.call_once(|| _ = libc::atexit(stop));
-        libc::gettid() == libc::getpid()
-    };
-    if is_main_thread {
+    // SAFETY: the handler may run on any thread.
+    REGISTERED.call_once(|| _ = unsafe { libc::atexit(stop) });
+    // Naming the static also keeps it in a program that links Keel statically.
+    std::hint::black_box(&WATCH_MAIN_THREAD)();
+}
+
+extern "C" fn watch_if_main_thread() {
+    // SAFETY: the two ids are always there to be read.
+    if unsafe { libc::gettid() == libc::getpid() } {
         _ = END_OF_MAIN_THREAD.try_with(|_| ());
     }
 }
