@@ -13,6 +13,10 @@ use crate::info::MemoryInfo;
 const HUGE_PAGE: usize = 2 << 20;
 /// Linux grants memory that it does not have, so requests this large are checked first.
 const CHECKED_FROM: usize = 64 << 20;
+/// Under a ulimit, this much is kept for the small allocations whose failure would abort.
+const RESERVE: usize = 8 << 20;
+/// Smaller requests count among those.
+const RESERVE_KEPT_FROM: usize = 64 << 10;
 
 /// A zeroed vector, or [`Error::OutOfMemory`] naming `purpose`.
 pub fn try_vec<T: Zeroable>(len: usize, purpose: &str) -> Result<Vec<T>> {
@@ -26,6 +30,21 @@ pub fn try_vec<T: Zeroable>(len: usize, purpose: &str) -> Result<Vec<T>> {
     })?;
     prefer_huge_pages(vector.as_mut_ptr().cast(), requested);
     Ok(vector)
+}
+
+/// Fails unless the stacks of this many more threads fit under the process's ulimits.
+pub fn check_room_for_threads(count: usize) -> Result<()> {
+    /// That of Rust's threads.
+    const STACK_BYTES: usize = 2 << 20;
+    let requested = count * STACK_BYTES;
+    match tightest_ulimit().is_none_or(|limit| requested <= limit.left) {
+        true => Ok(()),
+        false => Err(Error::OutOfMemory {
+            purpose: "threads' stacks".into(),
+            requested,
+            shortage: shortage(),
+        }),
+    }
 }
 
 /// Memory that this process could still use, within its own limits and its control group's.
@@ -69,7 +88,7 @@ fn tightest_ulimit() -> Option<Ulimit> {
         let bytes = ulimit(resource)?;
         let statm = std::fs::read_to_string("/proc/self/statm").ok()?;
         let pages: usize = statm.split_whitespace().nth(column)?.parse().ok()?;
-        Some(Ulimit { bytes, left: bytes.saturating_sub(pages * page_size()), option })
+        Some(Ulimit { bytes, left: bytes.saturating_sub(pages * page_size() + RESERVE), option })
     };
     limits.filter_map(read).min_by_key(|limit| limit.left)
 }
@@ -109,7 +128,13 @@ fn layout(bytes: usize) -> Option<Layout> {
 }
 
 pub(super) fn fits(bytes: usize) -> bool {
-    bytes < CHECKED_FROM || bytes <= info().free
+    match bytes {
+        ..RESERVE_KEPT_FROM => true,
+        RESERVE_KEPT_FROM..CHECKED_FROM => {
+            tightest_ulimit().is_none_or(|limit| bytes <= limit.left)
+        }
+        _ => bytes <= info().free,
+    }
 }
 
 /// Huge pages make the first touch of a large block several times faster.

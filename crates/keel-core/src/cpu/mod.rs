@@ -8,7 +8,7 @@ pub(crate) mod threads;
 
 use std::time::{Duration, Instant};
 
-pub use memory::{shortage, try_vec};
+pub use memory::{check_room_for_threads, shortage, try_vec};
 use sysinfo::{CpuRefreshKind, RefreshKind, System};
 pub use threads::{Threads, threads};
 

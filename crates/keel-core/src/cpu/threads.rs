@@ -4,6 +4,7 @@ use std::sync::{Arc, OnceLock};
 
 use rayon::{ThreadPool, ThreadPoolBuilder};
 
+use super::memory::check_room_for_threads;
 use crate::error::{Error, Result};
 use crate::fork::{self, Mutex, Process};
 use crate::require;
@@ -72,8 +73,14 @@ impl Threads {
 impl Started {
     fn new(count: usize) -> Result<Self> {
         let refused = |error| Error::InvalidArgument(format!("cannot start CPU threads: {error}"));
+        // Pools that start side by side must not each count on the same room.
+        static STARTING: Mutex<()> = Mutex::new(());
+        let turn = STARTING.lock();
+        let cores = || std::thread::available_parallelism().map_or(1, usize::from);
+        check_room_for_threads(if count > 0 { count } else { cores() })?;
         let builder = ThreadPoolBuilder::new().num_threads(count);
         let pool = builder.thread_name(|n| format!("keel-{n}")).build().map_err(refused)?;
+        drop(turn);
         // A fork must not catch a thread in the one-time set-up that its first job goes through.
         pool.install(|| {});
         Ok(Self { process: Process::current(), pool: Arc::new(pool) })

@@ -6,7 +6,7 @@ use std::sync::atomic::{AtomicBool, AtomicUsize, Ordering};
 use std::thread;
 use std::time::{Duration, Instant};
 
-use keel_core::internal::cpu::Threads;
+use keel_core::internal::cpu::{Threads, check_room_for_threads};
 use keel_core::{Device, Error, Event, PinnedBuffer, Result, require};
 use parking_lot::{Mutex, RwLock};
 
@@ -108,6 +108,7 @@ impl<F: Family> Work<'_, F> {
         let stop = |_: &Error| ledger.must_stop.store(true, Ordering::Relaxed);
         let outcome = thread::scope(|scope| {
             let spawn = |_| {
+                check_room_for_threads(1).inspect_err(stop)?;
                 let spawned =
                     thread::Builder::new().spawn_scoped(scope, || feed().inspect_err(stop));
                 let refused =
