@@ -93,9 +93,17 @@ int main() {
         }
     };
 
-    run(5);
-    // The manager's memory of past uses grows until it is full.
-    for (size_t n = 0; n < 70000; ++n) keel::SwapBuffer<float>(manager, 1, 1).overwrite();
+    // The manager's memory of each thread's past uses grows until it is full.
+    std::vector<std::future<void>> fillers;
+    for (size_t thread = 0; thread < threads; ++thread) {
+        fillers.push_back(std::async(std::launch::async, [&] {
+            keel::SwapBuffer<float> buffer(manager, 1, 1);
+            for (size_t n = 0; n < 70000; ++n) buffer.read();
+        }));
+    }
+    for (auto& filler : fillers) filler.get();
+    // A GPU's driver takes longer to reach its own full size.
+    run(keel::Device().is_gpu() ? 25 : 5);
     const size_t before = heap_beside(manager);
     run(getenv("KEEL_SOAK_ROUNDS") ? std::stoul(getenv("KEEL_SOAK_ROUNDS")) : 20);
     const size_t after = heap_beside(manager);
