@@ -4,6 +4,9 @@ use std::alloc::{GlobalAlloc, Layout, System};
 use std::ptr;
 
 const LARGEST_BLOCK: usize = 512 << 20;
+/// That of the block in which faer packs a product's factors. Whatever the input, it has twice the
+/// size of the processor's L3 cache, which can be 300 MiB.
+const PACKING_ALIGNMENT: usize = 4096;
 
 struct Capped;
 
@@ -18,7 +21,12 @@ fn within_cap(bytes: usize, allocate: impl FnOnce() -> *mut u8) -> *mut u8 {
 unsafe impl GlobalAlloc for Capped {
     unsafe fn alloc(&self, layout: Layout) -> *mut u8 {
         // SAFETY: the caller's promise.
-        within_cap(layout.size(), || unsafe { System.alloc(layout) })
+        let allocate = || unsafe { System.alloc(layout) };
+        if layout.align() == PACKING_ALIGNMENT {
+            allocate()
+        } else {
+            within_cap(layout.size(), allocate)
+        }
     }
 
     unsafe fn alloc_zeroed(&self, layout: Layout) -> *mut u8 {
