@@ -8,7 +8,7 @@ use std::process::Command;
 use anyhow::{Result, ensure};
 use keel_core::{Device, DeviceChoice};
 
-use self::process::{Build, Totals, Workload, archive, checked_value, run_to_end};
+use self::process::{Build, EARLY_STEPS, Totals, Workload, archive, checked_value, run_to_end};
 use crate::bench::{Bench, Row, median};
 
 const PEER: &str = "Kaldi's cudamatrix";
@@ -150,6 +150,7 @@ impl Rig {
     fn command(&self, build: &Build, work: &Work, options: &[&str]) -> Result<Command> {
         let mut command = build.workload()?;
         command.args(CHAIN).args(work.options).args(options);
+        command.arg(format!("--print-interval={EARLY_STEPS}"));
         match work.model {
             Some(model) => command.arg("train").arg(self.models.join(model)),
             None => command.arg("infer").arg(self.trained_model()?),
@@ -208,7 +209,7 @@ impl Rig {
         let mut others = timed[2..].iter();
         let mut held = keel.totals.bytes_held;
         if is_deferred && let Some(queued) = others.next() {
-            require_close(DEFERRED, queued.totals.checked_value, keel.totals.checked_value, 0.0)?;
+            require_close(DEFERRED, queued.totals.final_value, keel.totals.final_value, 0.0)?;
             deferred.push(self.row(DEFERRED, queued.seconds, kaldi.seconds, work.id.into()));
             held = held.max(queued.totals.bytes_held);
         }

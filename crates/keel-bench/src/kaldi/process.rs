@@ -14,6 +14,9 @@ use crate::bench::prefix;
 const CHECKED_VALUES: [&str; 2] =
     ["Overall average objective function for 'output' is ", "The output's norm is "];
 
+/// Two draws of the dropout masks train alike for this many steps. The LSTM's then part widely.
+pub(super) const EARLY_STEPS: usize = 12;
+
 /// Kaldi's `src` folder, built on its own cudamatrix or on Keel's.
 #[derive(Clone)]
 pub(super) struct Build {
@@ -32,7 +35,10 @@ pub(super) struct Workload {
 pub(super) struct Totals {
     pub bytes_in_use: f64,
     pub bytes_held: f64,
+    /// The objective of the early steps, or the output's norm.
     pub checked_value: f64,
+    /// The same over all steps.
+    pub final_value: f64,
 }
 
 impl Build {
@@ -81,7 +87,10 @@ impl Workload {
         let status = self.child.wait()?;
         let log = std::fs::read_to_string(&self.log)?;
         ensure!(status.success(), "keel-workload: {status}: {log}");
-        Ok(Totals { bytes_in_use, bytes_held, checked_value: checked_value(&log)? })
+        let final_value = checked_value(&log)?;
+        let early = format!("for 'output' for minibatches 0-{} is ", EARLY_STEPS - 1);
+        let checked_value = number_after(&log, &early).unwrap_or(final_value);
+        Ok(Totals { bytes_in_use, bytes_held, checked_value, final_value })
     }
 
     fn reply(&mut self) -> Result<f64> {
@@ -106,9 +115,12 @@ pub(super) fn run_to_end(command: &mut Command) -> Result<(f64, String)> {
 }
 
 pub(super) fn checked_value(log: &str) -> Result<f64> {
-    let rest = CHECKED_VALUES.iter().find_map(|words| log.split_once(words));
-    let value = rest.and_then(|(_, rest)| rest.split_whitespace().next()?.parse().ok());
+    let value = CHECKED_VALUES.iter().find_map(|words| number_after(log, words));
     value.with_context(|| format!("the log has no objective or norm: {log}"))
+}
+
+fn number_after(log: &str, words: &str) -> Option<f64> {
+    log.split_once(words)?.1.split_whitespace().next()?.parse().ok()
 }
 
 /// Kaldi's name for an archive.
