@@ -10,6 +10,7 @@
 //! ```
 
 mod column;
+mod thousands;
 mod unit_row;
 
 use bstr::{BStr, BString, ByteSlice};
@@ -77,7 +78,8 @@ impl<const N: usize> Table<N> {
                 if let Some((mut table, end)) =
                     table.map_err(within(format_args!("line {number}")))?
                 {
-                    return table.read_rows(bytes, end).map(|()| Some(table));
+                    table.read_rows(bytes, end)?;
+                    return table.refuse_grouped_thousands().map(|()| Some(table));
                 }
             }
         }
@@ -187,6 +189,25 @@ impl<const N: usize> Table<N> {
         let (rows, commented) = Default::default();
         let width = headings.len();
         Ok(Some((Self { rows, unused, commented, columns: located, delimiter, width }, end)))
+    }
+
+    fn refuse_grouped_thousands(&self) -> Result<()> {
+        let is_amount = |column: &usize| {
+            let measure = self.columns[*column].as_ref().and_then(|located| located.measure);
+            self.delimiter == b';' && measure.is_some_and(|it| it.hemispheres().is_none())
+        };
+        for column in (0..N).filter(is_amount) {
+            let fields = self.rows.iter().map(|row| &row.fields[column][..]);
+            if let Some(Row { line, fields, .. }) =
+                thousands::first_doubtful(fields).map(|at| &self.rows[at])
+            {
+                return Err(bad_data(format!(
+                    "line {line}: the point in `{}` could mark decimals or thousands; write decimals with a comma, and thousands with nothing",
+                    fields[column]
+                )));
+            }
+        }
+        Ok(())
     }
 
     fn read_rows(&mut self, bytes: &[u8], heading_line: usize) -> Result<()> {

@@ -108,6 +108,18 @@ mod tests {
     }
 
     #[test]
+    fn a_point_that_may_group_thousands_is_refused() {
+        for rows in ["0;-900\n5;-1.040", "0;12,5\n5;1.040"] {
+            let error = parse(format!("time;height (mm)\n{rows}").as_bytes()).unwrap_err();
+            assert!(error.to_string().contains("line 3: the point in"), "{error}");
+        }
+        for rows in ["0;2\n5;1.040", "0;-999\n5;1.040", "0;120\n1;0.125\n5;1.040"] {
+            let samples = parse(format!("time;height\n{rows}").as_bytes()).unwrap();
+            assert_eq!(samples.last(), Some(&(5.0, 1.04)));
+        }
+    }
+
+    #[test]
     fn gaps_are_left_out_and_units_are_obeyed() {
         for text in [
             "time,height\n0,1\n5,\n7,NaN\n90,-2",
