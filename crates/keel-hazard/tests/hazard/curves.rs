@@ -168,7 +168,9 @@ fn gauges_that_the_run_is_too_short_for_are_named() {
     let cut_short = |scenario: &str| {
         let folder = Folder::new(2, 2);
         let hazard = folder.study(scenario, &device()).unwrap();
-        let is_warned = hazard.warnings.iter().any(|warning| warning.contains("`duration`"));
+        let warning = hazard.warnings.iter().find(|warning| warning.contains("`duration`"));
+        assert!(warning.is_none_or(|it| it.contains("too low at =far, aside;")), "{warning:?}");
+        let is_warned = warning.is_some();
         let late = [&hazard.curves, &hazard.direct_curves]
             .map(|curves| curves.as_ref().unwrap().late_shares[1..3].to_vec());
         let tables = hazard.files.iter().filter(|it| it.to_str().unwrap().ends_with("curves.csv"));
