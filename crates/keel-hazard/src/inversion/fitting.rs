@@ -21,8 +21,12 @@ const CORRELATION_LENGTH: f64 = 100e3;
 /// The delays that are always tried reach this many seconds, or a tenth of a short run.
 const USUAL_DELAY: f64 = 300.0;
 const USUAL_DELAYS: usize = 21;
-/// Longer ones are tried for as long as the misfit falls, up to this many in all.
+/// Longer ones are tried for as long as the misfit falls or the fit is poor, up to this many in all.
 const MOST_DELAYS: usize = 101;
+/// A fit that explains less of the records may have matched one wave to the next.
+const GOOD_FIT: f64 = 0.5;
+/// One that explains less says nothing about the earthquake.
+const LEAST_FIT: f64 = 0.25;
 /// The smoothing under which delays are compared.
 const TRIAL_SMOOTHING: f64 = 1e-2;
 /// The smoothings that are tried, as halves of a power of ten.
@@ -50,6 +54,8 @@ pub(super) struct Fit {
     pub slips: Vec<f64>,
     pub delay: f64,
     pub smoothing: f64,
+    /// The share of the records' variance that it explained when its delay was tried.
+    explained: f64,
 }
 
 /// A misfit, as sᵀ `matrix` s − 2 `right`ᵀ s + `constant`.
@@ -84,6 +90,16 @@ impl<'a> Fitting<'a> {
         Self { units, data, options, roughness: sizes.chain(slopes).collect() }
     }
 
+    /// Refuses a fit whose magnitude would mislead. The user's own smoothing may be meant to fit badly.
+    pub(super) fn check(&self, fit: &Fit) -> Result<()> {
+        require_data!(
+            fit.explained >= LEAST_FIT || self.options.smoothing.is_some(),
+            "the best slip explains only {:.0} % of the records; {CHECK_CLOCKS}, and that the units cover the earthquake",
+            100.0 * fit.explained
+        );
+        Ok(())
+    }
+
     /// A warning if the delay that was found is longer than an earthquake's.
     pub(super) fn doubt(&self, fit: &Fit) -> Option<String> {
         (fit.delay > USUAL_DELAY && self.options.delay.is_none())
@@ -113,7 +129,9 @@ impl<'a> Fitting<'a> {
         let at_rest = vec![0.0; self.units.faults.len()];
         let mut trials = vec![(at_rest, f64::INFINITY, Fit::default()); cases.len()];
         for (done, &delay) in delays.iter().enumerate() {
-            let goes_on = |best: &Fit| done < USUAL_DELAYS || best.delay == delays[done - 1];
+            let goes_on = |best: &Fit| {
+                done < USUAL_DELAYS || best.delay == delays[done - 1] || best.explained < GOOD_FIT
+            };
             if !trials.iter().any(|(_, _, best)| goes_on(best)) {
                 break;
             }
@@ -130,7 +148,9 @@ impl<'a> Fitting<'a> {
                 }
                 let misfit = self.solve(&own, smoothing, slips)?;
                 if misfit < *least {
-                    (*least, *best) = (misfit, Fit { slips: slips.clone(), delay, smoothing });
+                    let explained = 1.0 - misfit / own.constant;
+                    *best = Fit { slips: slips.clone(), delay, smoothing, explained };
+                    *least = misfit;
                 }
                 Ok::<_, keel_core::Error>(())
             })?;

@@ -170,6 +170,7 @@ impl Inversion {
             magnitude(whole).is_finite(),
             "no slip on these units explains any of the records; are the origin time, the gauges' places and the table right?"
         );
+        fitting.check(whole)?;
         warnings.extend(fitting.doubt(whole));
         let explain = |(record, samples): (&Record, Vec<[f64; 3]>)| {
             let wave = |fit: &Fit| {
@@ -188,7 +189,7 @@ impl Inversion {
         warnings.extend(records.iter().filter_map(Explained::doubt));
         let Source::Faults(mut faults) = units.source(&whole.slips) else { unreachable!() };
         faults.iter_mut().for_each(|fault| fault.rupture_time = whole.delay);
-        let Fit { slips, delay, smoothing } = whole.clone();
+        let Fit { slips, delay, smoothing, .. } = whole.clone();
         let (magnitude, files) = (magnitude(whole), Vec::new());
         Ok(Some(Self { slips, faults, delay, smoothing, magnitude, records, warnings, files }))
     }

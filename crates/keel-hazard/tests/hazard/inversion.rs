@@ -97,12 +97,26 @@ fn random_slip_is_recovered_from_the_records_of_a_direct_run() {
 #[test]
 fn an_origin_time_that_is_too_early_is_noticed_and_spoils_no_slip() {
     let folder = Folder::new(2, 1);
-    folder.slip(&[2.0, 6.0], 450.0);
-    folder.record("true.flt", || 0.0);
-    let found = folder.invert(&scenario(&all_observed())).unwrap();
-    assert!(found.warnings.iter().any(|warning| warning.contains("`origin_time`")), "{found}");
-    assert_eq!(found.delay, 450.0);
-    assert!((found.magnitude - magnitude(&[2.0, 6.0])).abs() < 0.02, "{found}");
+    for delay in [450.0, 1200.0] {
+        folder.slip(&[2.0, 6.0], delay);
+        folder.record("true.flt", || 0.0);
+        let found = folder.invert(&scenario(&all_observed())).unwrap();
+        assert!(found.warnings.iter().any(|warning| warning.contains("`origin_time`")), "{found}");
+        assert_eq!(found.delay, delay);
+        assert!((found.magnitude - magnitude(&[2.0, 6.0])).abs() < 0.02, "{found}");
+    }
+}
+
+#[test]
+fn an_origin_time_that_is_far_too_early_is_an_error() {
+    let folder = Folder::new(2, 1);
+    for (delay, cause) in [(1560.0, "over 1500 s later"), (3000.0, "explains only")] {
+        folder.slip(&[2.0, 6.0], delay);
+        folder.record("true.flt", || 0.0);
+        let found = folder.invert(&scenario(&all_observed())).map(|found| found.to_string());
+        let error = found.unwrap_err().to_string();
+        assert!(error.contains(cause) && error.contains("`origin_time`"), "{error}");
+    }
 }
 
 #[test]
