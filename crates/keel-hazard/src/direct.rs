@@ -107,7 +107,7 @@ impl Sample {
         &self,
         setup: &Setup,
         records: &GaugeRecords,
-        arrivals: &Arrivals<'_>,
+        arrivals: &Arrivals,
         return_periods: &[f64],
     ) -> Result<Curves> {
         let gauges = &setup.gauges.accepted;
@@ -121,15 +121,16 @@ impl Sample {
             tally.add(&shape, &[rupture], &bins);
         }
         let gauges = gauges.iter().map(Into::into).collect();
-        Ok(Curves::new((&shape, &tally), gauges, arrivals, return_periods))
+        Ok(Curves::new((&shape, &tally), gauges, (arrivals, setup.duration), return_periods))
     }
 }
 
 /// That which runs a sample.
-pub(crate) fn ensemble(setup: &Setup, return_periods: &[f64]) -> Ensemble {
+pub(crate) fn ensemble(setup: &Setup, return_periods: &[f64], arrivals: &Arrivals) -> Ensemble {
     let (mut ensemble, output) = (Ensemble::new(setup.duration), &setup.output);
     ensemble.label = output.folder.join("maps").into();
     ensemble.return_periods = return_periods.into();
+    ensemble.travel_times = Some(arrivals.times.clone());
     let is_drawn = output.formats.contains(&FileFormat::Png);
     ensemble.picture = is_drawn.then(|| output.folder.join("maps.png"));
     ensemble

@@ -18,7 +18,7 @@ use crate::curves::{CHUNK, Curves, Responses, Shape, Summing};
 use crate::direct::{self, MOST_RUNS, Sample};
 use crate::job::{Job, Stage, abridged};
 use crate::results::{Method, Results, highest_first};
-use crate::units::{Arrivals, UnitGauge, UnitSources, rectangles_of};
+use crate::units::{Arrivals, UnitGauge, UnitSources, centre, rectangle, rectangles_of};
 
 /// The terminal lists this many gauges.
 const LISTED: usize = 8;
@@ -53,6 +53,8 @@ struct Study<'a> {
     /// Its inputs include the files of the unit sources.
     setup: Setup,
     catalogue: Catalogue,
+    /// The centre of each unit.
+    places: Vec<[f64; 2]>,
     /// Those that have unit sources.
     gauges: Vec<UnitGauge>,
     /// If they come from a file alone.
@@ -65,7 +67,8 @@ impl Hazard {
     /// its folder. `None` if the job was stopped.
     pub fn study(file: &ScenarioFile, setup: &Setup, job: &mut Job<'_>) -> Result<Option<Self>> {
         let study = Study::new(file, setup, job)?;
-        let results = Results::new(study.keys, &study.setup, &study.catalogue);
+        let Study { keys, catalogue, places, .. } = &study;
+        let results = Results { keys, setup: &study.setup, catalogue, places };
         let folder = setup.output.folder.join("hazard.progress");
         let mut store = Store { folder, format: Shape::new(&study.catalogue, study.gauges.len()) };
         let _lock = job.on_first_rank(|| {
@@ -74,7 +77,6 @@ impl Hazard {
             if job.restart { store.clear().map(|()| lock) } else { Ok(lock) }
         })?;
         let Some((mut hazard, sample)) = study.compute(&mut store, job)? else { return Ok(None) };
-        hazard.warnings.extend(hazard.doubt());
         let written = job.on_first_rank(|| {
             let methods = [(Method::Sums, &hazard.curves), (Method::Direct, &hazard.direct_curves)];
             hazard.files = results.write(methods, sample.as_ref(), &hazard.failures)?;
@@ -84,20 +86,26 @@ impl Hazard {
     }
 
     /// A warning, if the runs were too short for some gauges.
-    fn doubt(&self) -> Option<String> {
-        let names = [&self.curves, &self.direct_curves].into_iter().flatten().map(|curves| {
-            let cut_short = (0..curves.gauges.len()).filter(|gauge| curves.is_cut_short(*gauge));
-            cut_short.map(|gauge| &curves.gauges[gauge].name[..]).collect::<Vec<_>>()
+    fn doubt(&self, arrivals: &Arrivals, seconds: f64) -> Option<String> {
+        let late = [&self.curves, &self.direct_curves].into_iter().flatten().map(|curves| {
+            let gauges = curves.gauges.iter().zip(&curves.is_cut_short);
+            gauges.filter_map(|(gauge, is_late)| is_late.then_some(gauge)).collect::<Vec<_>>()
         });
-        let names = names.max_by_key(Vec::len).filter(|names| !names.is_empty())?;
-        let more = match names.len().saturating_sub(LISTED) {
+        let late = late.max_by_key(Vec::len).filter(|gauges| !gauges.is_empty())?;
+        let names: Vec<_> = late.iter().take(LISTED).map(|gauge| &gauge.name[..]).collect();
+        let more = match late.len() - names.len() {
             0 => String::new(),
             count => format!(" and {count} more"),
         };
+        let last = late.iter().map(|gauge| arrivals.times.at(gauge.position)).fold(0.0, f64::max);
+        let hint = match last > seconds {
+            true => format!(" to well over the {:.0} min that the last one needs", last / 60.0),
+            false => String::new(),
+        };
         Some(format!(
             "the run ends before some unit sources' waves have come, so the heights may be far \
-             too low at {}{more}; lengthen `duration`",
-            names[..names.len().min(LISTED)].join(", ")
+             too low at {}{more}; lengthen `duration`{hint}",
+            names.join(", ")
         ))
     }
 }
@@ -131,8 +139,14 @@ impl<'a> Study<'a> {
             "there is nothing to compute: the scenario has no gauge in water, and no `direct_runs`"
         );
         setup.inputs.push(sources.table.unwrap_or_else(|| UnitSources::path(file, &setup)));
-        let catalogue = Catalogue::new(keys, &faults, setup.domain.terrain.coordinates)?;
-        Ok(Self { file, keys, setup, catalogue, gauges, units, warnings })
+        let terrain = &setup.domain.terrain;
+        let catalogue = Catalogue::new(keys, &faults, terrain.coordinates)?;
+        let place = |fault| {
+            let [x, y] = centre(&rectangle(fault, terrain.coordinates)?);
+            Ok([terrain.wrap(x), y])
+        };
+        let places = faults.iter().map(place).collect::<Result<_>>()?;
+        Ok(Self { file, keys, setup, catalogue, places, gauges, units, warnings })
     }
 
     fn compute(
@@ -153,8 +167,9 @@ impl<'a> Study<'a> {
         let units = self.units.as_ref().or(computed.as_ref());
         hazard.warnings.clone_from(units.map_or(&self.warnings, |units| &units.warnings));
         hazard.warnings.extend(catalogue.warnings());
-        let (sea, centres) =
-            (&setup.domain.terrain, Results::new(keys, setup, catalogue).places()?);
+        let slipping = catalogue.units_in_order();
+        let arrivals = Arrivals::new(&setup.domain.terrain, &self.places, &slipping, units);
+        let arrivals = &job.team.agree(arrivals)?;
 
         let responses = units.map(|units| Responses::new(units, catalogue, job.device));
         let responses = job.team.agree(responses.transpose())?;
@@ -168,13 +183,18 @@ impl<'a> Study<'a> {
                 return Ok(None);
             };
             let seconds = units.times.last().copied().unwrap_or_default();
-            let arrivals = Arrivals::new(sea, centres.clone(), seconds, Some(units));
             let curves = |tally| {
-                Curves::new((&store.format, &tally), units.gauges.clone(), &arrivals, periods)
+                Curves::new(
+                    (&store.format, &tally),
+                    units.gauges.clone(),
+                    (arrivals, seconds),
+                    periods,
+                )
             };
             (hazard.curves, hazard.scenarios) = (tally.map(curves), catalogue.count());
         }
         if keys.direct_runs == 0 {
+            hazard.warnings.extend(hazard.doubt(arrivals, setup.duration));
             return Ok(Some((hazard, None)));
         }
 
@@ -182,21 +202,21 @@ impl<'a> Study<'a> {
         let guide = responses.as_ref().map(|responses| (responses, &mattering[..]));
         let sample = job.team.agree(Sample::draw(catalogue, keys.direct_runs, guide))?;
         drop(responses);
-        let ensemble = (direct::ensemble(setup, periods), setup);
+        let ensemble = (direct::ensemble(setup, periods, arrivals), setup);
         let Continue(report) =
             job.run_ensemble(Stage::DirectRuns, ensemble, &sample.scenarios())?
         else {
             return Ok(None);
         };
         let with_gauges = report.as_ref().filter(|_| !setup.gauges.accepted.is_empty());
-        let arrivals = Arrivals::new(sea, centres, setup.duration, units);
         let curves =
-            with_gauges.map(|report| sample.curves(setup, &report.gauges, &arrivals, periods));
+            with_gauges.map(|report| sample.curves(setup, &report.gauges, arrivals, periods));
         hazard.direct_curves = job.team.agree(curves.transpose())?;
         if let Some(report) = report {
             (hazard.direct_runs, hazard.failures) = (report.finished, report.failures);
             hazard.warnings.extend(abridged(report.warnings));
         }
+        hazard.warnings.extend(hazard.doubt(arrivals, setup.duration));
         Ok(Some((hazard, Some(sample))))
     }
 

@@ -71,9 +71,6 @@ pub mod internal {
     pub use crate::identity::Identity;
     pub use crate::output::label::remove_stale;
     pub use crate::output::netcdf::{Labels, Stations};
-
-    /// In m/s².
-    pub const GRAVITY: f64 = super::GRAVITY;
 }
 
 const GRAVITY: f64 = 9.81;

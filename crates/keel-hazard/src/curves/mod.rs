@@ -15,9 +15,6 @@ use self::tally::CLASSES;
 pub(crate) use self::tally::{Shape, Tally};
 use crate::units::{Arrivals, UnitGauge};
 
-/// A gauge's run is too short if more than this share of the waves have yet to reach it.
-const MOST_LATE_SHARE: f64 = 0.1;
-
 /// How often the peak of a tsunami exceeds each height, at some gauges.
 #[derive(Clone, Debug, PartialEq)]
 #[non_exhaustive]
@@ -32,8 +29,9 @@ pub struct Curves {
     pub magnitudes: Vec<f64>,
     /// For each gauge and return period.
     pub heights: Vec<Vec<ReturnHeight>>,
-    /// For each gauge, the share of the units whose waves have yet to reach it when the runs end.
-    pub late_shares: Vec<f64>,
+    /// For each gauge, whether the runs end before all units' waves have come. Its rates and heights
+    /// are then only lower bounds.
+    pub is_cut_short: Vec<bool>,
 }
 
 /// The height that is exceeded once in a return period, and the earthquakes that exceed it.
@@ -54,7 +52,7 @@ impl Curves {
     pub(crate) fn new(
         (shape, tally): (&Shape, &Tally),
         gauges: Vec<UnitGauge>,
-        arrivals: &Arrivals<'_>,
+        (arrivals, seconds): (&Arrivals, f64),
         return_periods: &[f64],
     ) -> Self {
         let levels: Vec<_> = (0..LEVELS).map(level).collect();
@@ -75,21 +73,16 @@ impl Curves {
         Self {
             heights: (0..gauges.len()).map(heights).collect(),
             magnitudes: shape.classes.clone().map(|class| (class as f64 + 0.5) / CLASSES).collect(),
-            late_shares: gauges.iter().map(|gauge| arrivals.late_share(gauge)).collect(),
+            is_cut_short: gauges.iter().map(|gauge| arrivals.is_late(gauge, seconds)).collect(),
             gauges,
             levels,
             rates,
         }
     }
 
-    /// Whether so many waves have yet to reach a gauge that its heights are only lower bounds.
-    pub fn is_cut_short(&self, gauge: usize) -> bool {
-        self.late_shares[gauge] > MOST_LATE_SHARE
-    }
-
-    /// A gauge's name for titles and headings, none of which may let a lower bound pass for more.
+    /// A gauge's name in all results, none of which may let a lower bound pass for more.
     pub(crate) fn label(&self, gauge: usize) -> String {
-        let remark = if self.is_cut_short(gauge) { " (run too short)" } else { "" };
+        let remark = if self.is_cut_short[gauge] { " (run too short)" } else { "" };
         format!("{}{remark}", self.gauges[gauge].name)
     }
 }

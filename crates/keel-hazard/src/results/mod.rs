@@ -18,7 +18,7 @@ use rayon::prelude::*;
 use crate::catalogue::Catalogue;
 use crate::curves::Curves;
 use crate::direct::Sample;
-use crate::units::{UnitGauge, centre, rectangle};
+use crate::units::UnitGauge;
 
 /// Unless the scenario names them, so many gauges are drawn.
 const PICTURED: usize = 6;
@@ -34,9 +34,11 @@ pub(crate) enum Method {
 }
 
 pub(crate) struct Results<'a> {
-    keys: &'a HazardTable,
-    setup: &'a Setup,
-    catalogue: &'a Catalogue,
+    pub keys: &'a HazardTable,
+    pub setup: &'a Setup,
+    pub catalogue: &'a Catalogue,
+    /// The centre of each unit.
+    pub places: &'a [[f64; 2]],
 }
 
 /// One method's curves, and what they lack.
@@ -75,11 +77,7 @@ pub(crate) fn highest_first(curves: &Curves) -> Vec<usize> {
     order
 }
 
-impl<'a> Results<'a> {
-    pub(crate) fn new(keys: &'a HazardTable, setup: &'a Setup, catalogue: &'a Catalogue) -> Self {
-        Self { keys, setup, catalogue }
-    }
-
+impl Results<'_> {
     /// Refuses a picture of a gauge that there is not. Returns every file that it may write.
     pub(crate) fn check(&self, with_units: &[UnitGauge]) -> Result<Vec<PathBuf>> {
         let all: Vec<_> = self.setup.gauges.accepted.iter().map(UnitGauge::from).collect();
@@ -165,15 +163,5 @@ impl<'a> Results<'a> {
 
     fn path(&self, method: Method, suffix: &str) -> PathBuf {
         self.setup.output.folder.join(format!("{}.{suffix}", method.stem()))
-    }
-
-    /// The centre of each unit.
-    pub(crate) fn places(&self) -> Result<Vec<[f64; 2]>> {
-        let terrain = &self.setup.domain.terrain;
-        let place = |fault| {
-            let [x, y] = centre(&rectangle(fault, terrain.coordinates)?);
-            Ok([terrain.wrap(x), y])
-        };
-        self.catalogue.faults().iter().map(place).collect()
     }
 }

@@ -17,13 +17,12 @@ impl Results<'_> {
         schema.attribute("source", concat!("Keel ", env!("CARGO_PKG_VERSION")));
         schema.attribute("scenario", &*self.setup.text);
         schema.attribute("failed_rate", found.failed.1);
-        let sites = curves
-            .gauges
-            .iter()
-            .map(|gauge| (gauge.name.as_str().into(), gauge.position, gauge.depth));
+        let labels: Vec<_> = (0..curves.gauges.len()).map(|nth| curves.label(nth)).collect();
+        let sites = (labels.iter().zip(&curves.gauges))
+            .map(|(label, gauge)| (label.as_str().into(), gauge.position, gauge.depth));
         let stations = Stations::declare(&mut schema, coordinates, sites);
         let (gauge, places, periods) =
-            (stations.dimension(), self.places()?, &self.keys.return_periods);
+            (stations.dimension(), self.places, &self.keys.return_periods);
         let level = schema.dimension("height", curves.levels.len());
         let period = schema.dimension("return_period", periods.len());
         let class = schema.dimension("magnitude", curves.magnitudes.len());
@@ -51,8 +50,6 @@ impl Results<'_> {
             &[gauge, period],
             heights().map(|at| at.height).collect(),
         );
-        let meaning = "share of the units whose waves come too late to count";
-        add(["late_share", meaning, "1"], &[gauge], curves.late_shares.clone());
         let meaning = "share of the earthquakes that exceed the return height";
         let shares = heights().flat_map(|at| at.by_magnitude.iter().copied()).collect();
         add(["share_by_magnitude", meaning, "1"], &[gauge, period, class], shares);

@@ -15,16 +15,16 @@ use crate::direct::Sample;
 impl Results<'_> {
     /// A row for each gauge and return period.
     pub(super) fn write_heights(&self, path: &Path, found: &Found<'_>) -> Result<()> {
-        let (curves, places) = (found.curves, &self.places()?);
+        let (curves, places) = (found.curves, self.places);
         let is_geographic = self.setup.domain.terrain.coordinates.is_geographic();
         let [x, y] = if is_geographic { ["lon", "lat"] } else { ["x", "y"] };
         let line = format!(
             "gauge,{x},{y},depth_m,return_period_years,height_m,mean_magnitude,\
-             likeliest_unit,unit_{x},unit_{y},unit_share,late_share,failed_rate"
+             likeliest_unit,unit_{x},unit_{y},unit_share,failed_rate"
         );
         let rows = curves.gauges.iter().enumerate().flat_map(|(nth, gauge)| {
             curves.heights[nth].iter().map(move |at| {
-                let mut row = vec![as_text(&gauge.name)];
+                let mut row = vec![as_text(&curves.label(nth))];
                 row.extend(gauge.position.map(|place| rounded(place, 6)));
                 row.extend([rounded(gauge.depth.into(), 2), at.period.to_string()]);
                 row.push(rounded(at.height, 4));
@@ -36,7 +36,7 @@ impl Results<'_> {
                     [(unit + 1).to_string(), x, y, rounded(at.by_place[unit], 3)]
                 });
                 row.extend(likeliest.unwrap_or_default());
-                row.extend([rounded(curves.late_shares[nth], 3), rounded(found.failed.1, 12)]);
+                row.push(rounded(found.failed.1, 12));
                 row
             })
         });

@@ -100,8 +100,11 @@ fn every_device_counts_as_a_plain_sum_does(device: &Device) {
             assert!((share - expected).abs() < 0.02, "{share} for {expected}");
         }
     }
+    // At the last gauge, one unit's wave doubles in the last minutes.
     assert!(
-        folder.text("out/hazard.curves.csv").starts_with("height_m,above,near,'=far,aside\n0.001,")
+        folder
+            .text("out/hazard.curves.csv")
+            .starts_with("height_m,above,near,'=far,aside (run too short)\n0.001,")
     );
     assert_eq!(folder.text("out/hazard.heights.csv").lines().count(), 1 + 4 * 3);
     assert_eq!(folder.variable("out/hazard.nc", "exceedance_rate"), curves.rates.concat());
@@ -170,18 +173,43 @@ fn gauges_that_the_run_is_too_short_for_are_named() {
         let hazard = folder.study(scenario, &device()).unwrap();
         let warning = hazard.warnings.iter().find(|warning| warning.contains("`duration`"));
         assert!(warning.is_none_or(|it| it.contains("too low at =far, aside;")), "{warning:?}");
-        let is_warned = warning.is_some();
-        let late = [&hazard.curves, &hazard.direct_curves]
-            .map(|curves| curves.as_ref().unwrap().late_shares[1..3].to_vec());
-        let tables = hazard.files.iter().filter(|it| it.to_str().unwrap().ends_with("curves.csv"));
-        let texts = tables.map(|path| std::fs::read_to_string(path).unwrap());
-        let marks = |text: String| {
-            ["near", "far"].map(|name| text.contains(&format!("{name} (run too short)")))
-        };
-        (is_warned, late.concat(), texts.chain([hazard.to_string()]).map(marks).collect::<Vec<_>>())
+        let late = hazard.curves.as_ref().unwrap().is_cut_short.clone();
+        assert_eq!(late, hazard.direct_curves.as_ref().unwrap().is_cut_short);
+        assert_eq!(warning.is_some(), late[2]);
+
+        let with_gauges = hazard.files.iter().filter(|it| !it.ends_with("maps.ruptures.csv"));
+        let contents = with_gauges.map(|path| fs::read(path).unwrap());
+        let texts: Vec<_> = contents.chain([hazard.to_string().into_bytes()]).collect();
+        assert_eq!(texts.len(), 7);
+        for text in texts.iter().map(|bytes| String::from_utf8_lossy(bytes)) {
+            let is_marked = |name| text.contains(&format!("{name} (run too short)"));
+            assert_eq!(["near", "far"].map(is_marked), late[1..3]);
+        }
+
+        let (_, setup) = folder.scenario(scenario).unwrap();
+        let [heights, rates, bounds] = ["return_height", "exceedance_rate", "least_return_height"]
+            .map(|name| folder.variable("out/maps.nc", name));
+        for (gauge, is_late) in setup.gauges.accepted.iter().zip(&late) {
+            let node = gauge.j * setup.domain.terrain.geometry.nx + gauge.i;
+            assert_eq!([heights[node].is_nan(), rates[node].is_nan()], [*is_late; 2]);
+            assert!(bounds[node] >= 0.0 && (*is_late || bounds[node] == heights[node]));
+        }
+        late
     };
     let scenario = format!("{SUMATRA}{keys}direct_runs = 3\n");
-    let early = cut_short(&scenario.replace("4h", "90min"));
-    assert_eq!(early, (true, vec![0.0, 1.0, 0.0, 1.0], vec![[false, true]; 3]));
-    assert_eq!(cut_short(&scenario), (false, vec![0.0; 4], vec![[false; 2]; 3]));
+    assert_eq!(cut_short(&scenario.replace("4h", "90min")), [false, false, true, true]);
+    assert_eq!(cut_short(&scenario), [false; 4]);
+}
+
+#[test]
+fn one_late_unit_among_many_cuts_a_gauge_short_if_it_can_slip() {
+    let folder = Folder::new(6, 2);
+    let far = "-location 103 -7.5 5 -refpos MT -strike 300 -dip 15 -rake 90 -size 100 50 -slip 3";
+    folder.write("table.flt", folder.text("table.flt") + far);
+    let is_cut_short = |region: &str| {
+        let zone = format!("zone = [{{ magnitudes = [7.5, 7.6], rate = 0.1{region} }}]");
+        let text = format!("{SUMATRA}[hazard]\nscenarios = 1000\n{zone}").replace("4h", "95min");
+        folder.study(&text, &device()).unwrap().curves.unwrap().is_cut_short[1]
+    };
+    assert_eq!(["", ", region = [90, 100, -3, 6]"].map(is_cut_short), [true, false]);
 }

@@ -9,6 +9,7 @@ mod manning;
 mod nest;
 mod series_file;
 mod terrain;
+mod travel_time;
 
 use std::mem::take;
 
@@ -25,6 +26,7 @@ pub use self::nest::{Nest, NestGround};
 pub(crate) use self::series_file::{parse as parse_series, read_series};
 pub(crate) use self::terrain::MEAN_EARTH_RADIUS;
 pub use self::terrain::{Shore, Terrain};
+pub use self::travel_time::TravelTimes;
 
 /// The grids of a simulation, and what bounds them. Grid 0 is the outermost, and grid `g` is
 /// `nests[g - 1]`.

@@ -6,6 +6,7 @@ use std::time::Duration;
 
 use super::records::GaugeRecords;
 use super::return_period;
+use crate::domain::TravelTimes;
 use crate::output::label::labelled;
 use crate::scenario::Setup;
 
@@ -22,6 +23,9 @@ pub struct Ensemble {
     /// Rising years (`--return-periods`). If there are any, the weights are annual rates, and the
     /// heights that are exceeded once in each are mapped.
     pub return_periods: Vec<f64>,
+    /// When the scenarios' waves have all come. Where that is after the end, the maps give the
+    /// heights at the return periods only as lower bounds.
+    pub travel_times: Option<TravelTimes>,
     /// Whether to keep no maps and write no results, for a caller that only wants
     /// [`EnsembleReport::gauges`].
     pub gauges_only: bool,
@@ -88,6 +92,7 @@ impl Ensemble {
             label: "eWave".into(),
             thresholds: vec![0.1, 0.3, 1.0, 3.0],
             return_periods: Vec::new(),
+            travel_times: None,
             gauges_only: false,
             restart: false,
             picture: None,

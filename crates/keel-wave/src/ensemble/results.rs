@@ -6,6 +6,7 @@ use keel_core::Result;
 use keel_core::internal::write_whole;
 use keel_geo::netcdf::Schema;
 use keel_plot::significant;
+use rayon::prelude::*;
 
 use super::grids::{Grids, Part};
 use super::list::Scenario;
@@ -13,8 +14,8 @@ use super::options::Ensemble;
 use super::tally::{Tally, WHOLE_WEIGHT};
 use crate::family::Family;
 use crate::output::netcdf::{self, texts};
-use crate::output::picture;
-use crate::{Description, require_data, table};
+use crate::output::picture::{self, overlays};
+use crate::{Description, Geometry, require_data, table};
 
 pub(super) const TABLE: &str = "scenarios.csv";
 
@@ -40,6 +41,15 @@ struct Maps {
     rates: Vec<f32>,
     /// For each return period in turn.
     heights: Vec<f32>,
+}
+
+/// One grid of the maps.
+struct Sheet<'a> {
+    description: &'a Description,
+    part: Part<'a>,
+    depths: Vec<f32>,
+    /// For each node, whether waves have yet to reach it. It may be empty.
+    is_late: Vec<bool>,
 }
 
 impl Ensemble {
@@ -113,18 +123,23 @@ impl Ensemble {
         };
         grids.parts().try_for_each(|part| {
             let (description, depths) = (grids.family.description(), grids.depths(&part)?);
-            self.write_grid(description, (&part, &depths), &maps)?;
-            self.draw_grid(description, (&part, &depths), &maps)
+            let is_late = self.lateness(part.geometry);
+            let sheet = Sheet { description, part, depths, is_late };
+            self.write_grid(&sheet, &maps)?;
+            self.draw_grid(&sheet, &maps)
         })
     }
 
-    fn write_grid(
-        &self,
-        description: &Description,
-        (part, depths): (&Part<'_>, &[f32]),
-        maps: &Maps,
-    ) -> Result<()> {
-        let title = format!("Ensemble of {}", maps.counted("tsunami scenarios"));
+    /// Empty if the travel times are not known.
+    fn lateness(&self, geometry: Geometry) -> Vec<bool> {
+        let Some(times) = &self.travel_times else { return Vec::new() };
+        let is_late = |node| times.at(overlays::position(geometry, node)) > self.seconds;
+        (0..geometry.whole().len()).into_par_iter().map(is_late).collect()
+    }
+
+    fn write_grid(&self, sheet: &Sheet<'_>, maps: &Maps) -> Result<()> {
+        let Sheet { description, part, depths, is_late } = sheet;
+        let title = format!("Ensemble of {}", self.counted(maps, "tsunami scenarios"));
         let (mut schema, plane) = netcdf::schema(&title, description, part.number)?;
         schema.attribute("total_weight", maps.weights.total);
         schema.attribute("failed_weight", maps.weights.failed + 0.0);
@@ -139,33 +154,40 @@ impl Ensemble {
         let periods = (!self.return_periods.is_empty()).then(|| {
             axis(&mut schema, "return_period", &self.return_periods, "return period", "year")
         });
-        let mut declare = |name, layers, meaning, units, values| {
-            variables.push((schema.map(name, layers, plane, &texts(meaning, units)), values));
+        let mut declare = |name, layers, meaning, units, values, needs_all_waves| {
+            let variable = schema.map(name, layers, plane, &texts(meaning, units));
+            variables.push((variable, values, needs_all_waves));
         };
         let meaning = match description.floods {
             true => "greatest height of the sea, or flow depth on land, in any scenario",
             false => "greatest height in any scenario",
         };
-        declare("max_height", None, meaning, "m", &maps.maxima);
+        declare("max_height", None, meaning, "m", &maps.maxima, false);
         let meaning = "weighted mean of the scenarios' greatest heights";
-        declare("mean_max_height", None, meaning, "m", &maps.means);
+        declare("mean_max_height", None, meaning, "m", &maps.means, false);
         let meaning = "weighted share of the scenarios whose greatest height exceeds the threshold";
-        declare("exceedance_probability", thresholds, meaning, "1", &maps.probabilities);
+        declare("exceedance_probability", thresholds, meaning, "1", &maps.probabilities, false);
         if let Some(periods) = periods {
+            let is_checked = !is_late.is_empty();
             let meaning = "rate of the scenarios whose greatest height exceeds the threshold";
-            declare("exceedance_rate", thresholds, meaning, "year-1", &maps.rates);
+            declare("exceedance_rate", thresholds, meaning, "year-1", &maps.rates, is_checked);
             let meaning = "height that is exceeded once in the return period";
-            declare("return_height", periods, meaning, "m", &maps.heights);
+            declare("return_height", periods, meaning, "m", &maps.heights, is_checked);
+            if is_checked {
+                let meaning = "return height, or a lower bound where waves have yet to come";
+                declare("least_return_height", periods, meaning, "m", &maps.heights, false);
+            }
         }
 
         let mut file = schema.create(&self.path(&part.suffix()))?;
         file.put(depth, netcdf::at_sea(depths, depths))?;
-        for (variable, values) in variables {
+        for (variable, values, needs_all_waves) in variables {
+            let known = |(node, value): (usize, &f32)| {
+                let has_value = description.floods || depths[node] > 0.0;
+                if has_value && !(needs_all_waves && is_late[node]) { *value } else { f32::NAN }
+            };
             for layer in maps.layers(values, part) {
-                match description.floods {
-                    true => file.put(variable, layer.iter().copied())?,
-                    false => file.put(variable, netcdf::at_sea(layer, depths))?,
-                }
+                file.put(variable, layer.iter().enumerate().map(known))?;
             }
         }
         axes.into_iter().try_for_each(|(variable, values)| file.put(variable, values))?;
@@ -173,18 +195,14 @@ impl Ensemble {
     }
 
     /// The greatest heights are drawn for the outermost grid alone.
-    fn draw_grid(
-        &self,
-        description: &Description,
-        (part, depths): (&Part<'_>, &[f32]),
-        maps: &Maps,
-    ) -> Result<()> {
+    fn draw_grid(&self, sheet: &Sheet<'_>, maps: &Maps) -> Result<()> {
+        let Sheet { description, part, depths, is_late } = sheet;
         let draw = |title: String, heights: &[f32], path: &Path| {
             let geometry = part.geometry;
-            picture::Map { title, geometry, heights, depths, arrivals: None, description }
+            picture::Map { title, geometry, heights, depths, arrivals: None, is_late, description }
                 .write(path, Vec::new())
         };
-        let scenarios = maps.counted("scenarios");
+        let scenarios = self.counted(maps, "scenarios");
         if let Some(path) = self.picture.as_ref().filter(|_| part.nest.is_none()) {
             let heights = &maps.maxima[part.nodes.clone()];
             draw(format!("Greatest height in {scenarios}"), heights, path)?;
@@ -194,19 +212,20 @@ impl Ensemble {
             draw(format!("Height once in {years} years, from {scenarios}"), heights, &path)
         })
     }
+
+    /// So that no title hides a failure, or how long the waves were followed.
+    fn counted(&self, maps: &Maps, noun: &str) -> String {
+        let finished = format!("{} {noun} of {}", maps.scenarios, overlays::duration(self.seconds));
+        match maps.failures {
+            0 => finished,
+            failures => format!("{finished}; {failures} more failed"),
+        }
+    }
 }
 
 impl Maps {
     /// One grid's part of each layer.
     fn layers<'a>(&self, values: &'a [f32], part: &Part<'_>) -> impl Iterator<Item = &'a [f32]> {
         values.chunks(self.maxima.len()).map(|layer| &layer[part.nodes.clone()])
-    }
-
-    /// So that no title hides a failure.
-    fn counted(&self, noun: &str) -> String {
-        match self.failures {
-            0 => format!("{} {noun}", self.scenarios),
-            failures => format!("{} {noun}; {failures} more failed", self.scenarios),
-        }
     }
 }

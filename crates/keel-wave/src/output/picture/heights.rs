@@ -4,10 +4,14 @@ use std::path::Path;
 
 use keel_core::Result;
 use keel_geo::Geometry;
-use keel_plot::{Chart, Figure, Lines, Palette, Place, Scale, describe_place, significant};
+use keel_plot::{Chart, Figure, Lines, Palette, Place, Rgb, Scale, describe_place, significant};
 
 use super::overlays::{self, COAST, LAND, SOURCE};
 use crate::description::Description;
+
+const HATCHING: Rgb = [90, 200, 230];
+/// Its lines across a map.
+const HATCHES: f64 = 70.0;
 
 pub(crate) struct Map<'a> {
     pub title: String,
@@ -16,12 +20,14 @@ pub(crate) struct Map<'a> {
     pub heights: &'a [f32],
     pub depths: &'a [f32],
     pub arrivals: Option<&'a [f32]>,
+    /// For each node, whether waves have yet to reach it. It may be empty.
+    pub is_late: &'a [bool],
     pub description: &'a Description,
 }
 
 impl Map<'_> {
     pub(crate) fn write(&self, path: &Path, charts: Vec<Chart>) -> Result<()> {
-        let Self { geometry, heights, depths, description, .. } = *self;
+        let Self { geometry, heights, depths, is_late, description, .. } = *self;
         let is_sea = |node: usize| depths[node] > 0.0;
         let height = |node: usize| {
             (is_sea(node) || (description.floods && heights[node] > 0.0)).then_some(heights[node])
@@ -29,7 +35,17 @@ impl Map<'_> {
         let scale = Scale::fitted("", "m", Palette::Magma, heights.len(), |node| {
             height(node).unwrap_or(0.0)
         });
-        let paint = |place: &Place| place.mean(height).map_or(LAND, |metres| scale.colour(metres));
+        let span = (geometry.east - geometry.west).max(geometry.north - geometry.south);
+        let is_hatched = |place: &Place| {
+            let lateness = |node: usize| is_late.get(node).map(|is_late| f32::from(*is_late));
+            !is_late.is_empty()
+                && (HATCHES * (place.point[0] + place.point[1]) / span).rem_euclid(1.0) < 0.2
+                && place.mean(lateness) >= Some(0.5)
+        };
+        let paint = |place: &Place| match is_hatched(place) {
+            true => HATCHING,
+            false => place.mean(height).map_or(LAND, |metres| scale.colour(metres)),
+        };
         let mut map =
             keel_plot::Map::new(geometry, description.coordinates, geometry.whole(), &paint);
         map.title.clone_from(&self.title);
@@ -39,6 +55,9 @@ impl Map<'_> {
         }
         map.scales.push(scale.clone());
         map.lines.push(Lines::new("", COAST, 2, map.outline(is_sea)?));
+        if is_late.contains(&true) {
+            map.subtitle += "; hatched where the runs are too short";
+        }
         let mut source = overlays::faults(&description.fault_outlines);
         if let Some(arrivals) = self.arrivals {
             let contours = overlays::arrivals(&map, arrivals)?;

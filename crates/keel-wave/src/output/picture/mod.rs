@@ -37,6 +37,7 @@ pub(crate) fn write(
         heights: &simulation.field(0, Field::MaxHeight, window)?,
         depths: &simulation.field(0, Field::Depth, window)?,
         arrivals: arrivals.as_deref(),
+        is_late: &[],
         geometry: simulation.description().geometry.crop(window),
         description: simulation.description(),
     };
