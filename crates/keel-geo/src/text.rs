@@ -17,6 +17,9 @@ const MAX_BYTES: u64 = 1 << 30;
 
 /// What starts a comment in the shell, MATLAB, Fortran and C++.
 const COMMENT_MARKS: [&[u8]; 4] = [b"#", b"%", b"!", b"//"];
+/// What a spreadsheet saves for a formula that failed. The first is also its mark for a gap.
+const FORMULA_ERRORS: [&str; 7] =
+    ["#N/A", "#DIV/0!", "#VALUE!", "#REF!", "#NAME?", "#NUM!", "#NULL!"];
 
 /// A line that is neither empty nor a comment.
 pub struct Record<'a> {
@@ -51,9 +54,11 @@ impl Record<'_> {
     }
 }
 
-/// Whether a line starts with `#`, `%`, `!` or `//`.
+/// Whether a line starts with `#`, `%`, `!` or `//`, but not with a spreadsheet's `#N/A` or the like.
 pub fn is_comment(line: &[u8]) -> bool {
-    COMMENT_MARKS.iter().any(|mark| line.trim_start().starts_with(mark))
+    let line = line.trim_start();
+    COMMENT_MARKS.iter().any(|mark| line.starts_with(mark))
+        && !FORMULA_ERRORS.iter().any(|error| line.starts_with_str(error))
 }
 
 /// Opens a file, obeying and dropping a byte-order mark. Without one its bytes pass unchanged,

@@ -194,15 +194,24 @@ impl<const N: usize> Table<N> {
     fn refuse_grouped_thousands(&self) -> Result<()> {
         let is_amount = |column: &usize| {
             let measure = self.columns[*column].as_ref().and_then(|located| located.measure);
-            self.delimiter == b';' && measure.is_some_and(|it| it.hemispheres().is_none())
+            measure.is_some_and(|it| it.hemispheres().is_none())
         };
-        for column in (0..N).filter(is_amount) {
+        // Semicolons come with decimal commas, and commas and blanks with decimal points.
+        let (marks, advice): (&[u8], _) = match self.delimiter {
+            b',' | BLANKS => return Ok(()),
+            b';' => (b".", "a comma"),
+            _ => (b".,", "more or fewer than three digits"),
+        };
+        for (column, mark) in
+            (0..N).filter(is_amount).flat_map(|it| marks.iter().map(move |mark| (it, *mark)))
+        {
             let fields = self.rows.iter().map(|row| &row.fields[column][..]);
             if let Some(Row { line, fields, .. }) =
-                thousands::first_doubtful(fields).map(|at| &self.rows[at])
+                thousands::first_doubtful(fields, mark).map(|at| &self.rows[at])
             {
                 return Err(bad_data(format!(
-                    "line {line}: the point in `{}` could mark decimals or thousands; write decimals with a comma, and thousands with nothing",
+                    "line {line}: the {} in `{}` could mark decimals or thousands; write decimals with {advice}, and thousands with nothing",
+                    if mark == b'.' { "point" } else { "comma" },
                     fields[column]
                 )));
             }

@@ -4,8 +4,8 @@ use bstr::ByteSlice;
 use keel_core::Result;
 use keel_geo::text;
 
-/// What networks write for a missing height.
-const GAP_WORDS: [&str; 7] = ["", "-", "mm", "na", "n/a", "nan", "null"];
+/// What networks and spreadsheets write for a missing height.
+const GAP_WORDS: [&str; 8] = ["", "-", "mm", "na", "n/a", "#n/a", "nan", "null"];
 const GAP_NUMBERS: [f64; 6] = [9999.0, -9999.0, 99999.0, -99999.0, -999.0, -32767.0];
 
 /// A height in a file.

@@ -113,9 +113,21 @@ mod tests {
             let error = parse(format!("time;height (mm)\n{rows}").as_bytes()).unwrap_err();
             assert!(error.to_string().contains("line 3: the point in"), "{error}");
         }
+        for (rows, mark) in [("0\t-900\n5\t-1.040", "point"), ("0\t12.5\n5\t1,040", "comma")] {
+            let error = parse(format!("time\theight (mm)\n{rows}").as_bytes()).unwrap_err();
+            assert!(error.to_string().contains(&format!("line 3: the {mark} in")), "{error}");
+        }
         for rows in ["0;2\n5;1.040", "0;-999\n5;1.040", "0;120\n1;0.125\n5;1.040"] {
             let samples = parse(format!("time;height\n{rows}").as_bytes()).unwrap();
             assert_eq!(samples.last(), Some(&(5.0, 1.04)));
+        }
+    }
+
+    #[test]
+    fn a_failed_formula_is_no_comment() {
+        for text in ["time,height\n0,1\n#DIV/0!,2\n9,1", "0 1\n5 2\n7 #REF!\n9 1"] {
+            let error = parse(text.as_bytes()).unwrap_err().to_string();
+            assert!(error.contains("line 3") && error.contains("not a number"), "{error}");
         }
     }
 
@@ -125,6 +137,7 @@ mod tests {
             "time,height\n0,1\n5,\n7,NaN\n90,-2",
             "0 1\n# a remark\n7 nan\n90 -2",
             "0,1\n90,-2",
+            "0 1\n7 #N/A\n90 -2",
             "0 1\n30 9999.000\n45 MM\n60 -999\n90 -2",
             "time,height\nmin,cm\n0,100\n1,-9999\n1.5,-200",
             "time (min),height (cm)\n0,100\n1.5,-200",
