@@ -70,8 +70,9 @@ impl Trace<'_> {
     /// `tracked` is the greatest level over every step, as the engine gives it.
     pub(super) fn summarise(&self, tracked: f32, least_threshold: f64) -> GaugeSummary {
         let gauge = self.gauge;
-        let samples = self.times.iter().zip(self.heights()).filter(|(_, height)| !height.is_nan());
-        let samples: Vec<_> = samples.map(|(&time, height)| Extreme { time, height }).collect();
+        let wet = self.times.iter().zip(self.heights()).filter(|(_, height)| !height.is_nan());
+        let mut samples = Vec::with_capacity(self.times.len());
+        samples.extend(wet.map(|(&time, height)| Extreme { time, height }));
         let mut peak = samples.iter().copied().reduce(higher);
         let trough = samples.iter().copied().reduce(|a, b| if b.height < a.height { b } else { a });
         let excursion =

@@ -138,7 +138,8 @@ impl Cells {
     pub(super) fn trimmed(self, mut values: Vec<f32>) -> (Self, Vec<f32>) {
         let nx = self.nx();
         let rows = values.chunks(nx).enumerate();
-        let moved = rows.map(|(j, row)| Window::spanning(0..nx, j, |i| row[i] != 0.0));
+        let moved = (rows.filter(|(_, row)| peak(row.iter().copied()) != 0.0))
+            .map(|(j, row)| Window::spanning(0..nx, j, |i| row[i] != 0.0));
         let part = moved.fold(Window::default(), Window::union);
         let part = if part.is_empty() { Window::new(0..1, 0..1) } else { part };
         for (row, j) in part.rows().enumerate() {
@@ -205,5 +206,8 @@ impl Sampled {
 /// The largest size among some values. NaN counts as larger than any.
 pub(super) fn peak(values: impl Iterator<Item = f32>) -> f32 {
     // Sizes are ordered as their bits are.
-    f32::from_bits(values.map(|value| value.abs().to_bits()).max().unwrap_or(0))
+    f32::from_bits(pulp::Arch::new().dispatch(
+        #[inline(always)]
+        || values.fold(0, |most, value| value.abs().to_bits().max(most)),
+    ))
 }

@@ -7,6 +7,7 @@
 //! cost of a plane grows only with the logarithm of the area.
 
 use std::array::from_fn;
+use std::ops::Range;
 use std::sync::LazyLock;
 
 use keel_core::Result;
@@ -48,6 +49,8 @@ const LEAST_SHARE_OF_CELL: f64 = 1.0 / 256.0;
 const SMOOTH_CELLS: usize = 48;
 /// Rows that a thread fills at a time.
 const BAND: usize = 64;
+/// Columns whose weights are laid side by side for vector instructions.
+const LANES: usize = 8;
 
 /// Adds the planes' fields at points given by their x and y.
 pub(super) type Kernel = fn(planes: &[&Plane], xs: &[f64], ys: &[f64], sums: &mut [f64]);
@@ -238,19 +241,47 @@ impl Tile {
             &uneven
         };
         for (part, [by_node, transposed]) in parts.iter_mut().zip(weights) {
-            part.values = match axis {
-                0 => product(&self.values, transposed),
-                _ => product(by_node, &self.values),
-            };
+            let [left, right] =
+                if axis == 0 { [&self.values, transposed] } else { [by_node, &self.values] };
+            pulp::Arch::new().dispatch(
+                #[inline(always)]
+                || multiply(&mut part.values, left, right),
+            );
         }
         parts
     }
 
+    /// Sets its cells in some rows of `nx` values, the first of which starts `targets`.
+    #[inline(always)]
+    fn fill(&self, rows: Range<usize>, as_means: bool, targets: &mut [f32], nx: usize) {
+        let (first, width) = (self.start[0] as usize, self.size[0] as usize);
+        let mut weights = vec![[[0.0; LANES]; ORDER]; width.div_ceil(LANES)];
+        for cell in 0..width {
+            let by_node =
+                weights[cell / LANES].iter_mut().zip(self.weights(0, first + cell, as_means));
+            by_node.for_each(|(lanes, weight)| lanes[cell % LANES] = weight);
+        }
+        for (j, target) in rows.zip(targets.chunks_mut(nx)) {
+            let row = combined(&self.values, &self.weights(1, j, as_means));
+            for (cells, weights) in target[first..][..width].chunks_mut(LANES).zip(&weights) {
+                let mut values = [0.0; LANES];
+                for (lane, value) in values.iter_mut().enumerate() {
+                    *value = dot(&row, |node| weights[node][lane]) as f32;
+                }
+                match cells.first_chunk_mut() {
+                    Some(all) => *all = values,
+                    None => cells.copy_from_slice(&values[..cells.len()]),
+                }
+            }
+        }
+    }
+
     fn weighted(&self, [along_x, along_y]: [[f64; ORDER]; 2]) -> f64 {
-        dot(&combined(&self.values, &along_y), &along_x)
+        dot(&combined(&self.values, &along_y), |node| along_x[node])
     }
 
     /// The nodes' weights in the centre value or the mean of a cell, along one axis.
+    #[inline(always)]
     fn weights(&self, axis: usize, cell: usize, as_mean: bool) -> [f64; ORDER] {
         let (size, place) = (self.size[axis], cell as f64 - self.start[axis]);
         match NARROW_WEIGHTS.get(size as usize) {
@@ -261,7 +292,7 @@ impl Tile {
 }
 
 fn fill(pieces: &[Piece], cells: Cells, as_means: bool) -> Result<Vec<f32>> {
-    let (mut values, nx) = (cells.zeros()?, cells.nx());
+    let (mut values, nx, simd) = (cells.zeros()?, cells.nx(), pulp::Arch::new());
     values.par_chunks_mut(BAND * nx).enumerate().for_each(|(index, band)| {
         let rows = index * BAND..(index + 1) * BAND;
         for piece in pieces {
@@ -271,20 +302,14 @@ fn fill(pieces: &[Piece], cells: Cells, as_means: bool) -> Result<Vec<f32>> {
                 }
                 Piece::Cell { .. } => {}
                 Piece::Smooth(tile) => {
-                    let ([i, j], [width, height]) =
-                        (tile.start.map(|at| at as usize), tile.size.map(|size| size as usize));
+                    let [j, height] = [tile.start[1], tile.size[1]].map(|cells| cells as usize);
                     let shared = j.max(rows.start)..(j + height).min(rows.end);
-                    if shared.is_empty() {
-                        continue;
-                    }
-                    let columns: Vec<_> =
-                        (i..i + width).map(|i| tile.weights(0, i, as_means)).collect();
-                    for j in shared {
-                        let row = combined(&tile.values, &tile.weights(1, j, as_means));
-                        let targets = &mut band[(j - rows.start) * nx + i..];
-                        for (target, weights) in targets.iter_mut().zip(&columns) {
-                            *target = dot(&row, weights) as f32;
-                        }
+                    if !shared.is_empty() {
+                        let targets = &mut band[(shared.start - rows.start) * nx..];
+                        simd.dispatch(
+                            #[inline(always)]
+                            || tile.fill(shared, as_means, targets, nx),
+                        );
                     }
                 }
             }
@@ -303,7 +328,7 @@ fn weights_of_parts(share: f64) -> [[Square; 2]; 2] {
 }
 
 /// The Lagrange polynomials of the nodes at a point.
-#[inline]
+#[inline(always)]
 fn basis(point: f64) -> [f64; ORDER] {
     const SCALES: [f64; ORDER] = {
         let mut scales = [1.0; ORDER];
@@ -337,11 +362,14 @@ fn mean_basis(from: f64, width: f64) -> [f64; ORDER] {
     means
 }
 
-fn product(left: &Square, right: &Square) -> Square {
-    from_fn(|row| combined(right, &left[row]))
+#[inline(always)]
+fn multiply(product: &mut Square, left: &Square, right: &Square) {
+    for (row, weights) in product.iter_mut().zip(left) {
+        *row = combined(right, weights);
+    }
 }
 
-#[inline]
+#[inline(always)]
 fn combined(rows: &Square, weights: &[f64; ORDER]) -> [f64; ORDER] {
     let mut sums = [0.0; ORDER];
     for (row, weight) in rows.iter().zip(weights) {
@@ -350,17 +378,17 @@ fn combined(rows: &Square, weights: &[f64; ORDER]) -> [f64; ORDER] {
     sums
 }
 
-#[inline]
+#[inline(always)]
 fn add_scaled(sums: &mut [f64; ORDER], values: &[f64; ORDER], factor: f64) {
     for (sum, value) in sums.iter_mut().zip(values) {
         *sum += factor * value;
     }
 }
 
-#[inline]
-fn dot(a: &[f64; ORDER], b: &[f64; ORDER]) -> f64 {
-    let pairs: [f64; 4] = from_fn(|n| a[n] * b[n] + a[n + 4] * b[n + 4]);
-    (pairs[0] + pairs[2]) + (pairs[1] + pairs[3])
+#[inline(always)]
+fn dot(a: &[f64; ORDER], b: impl Fn(usize) -> f64) -> f64 {
+    let pair = |n: usize| a[n] * b(n) + a[n + 4] * b(n + 4);
+    (pair(0) + pair(2)) + (pair(1) + pair(3))
 }
 
 #[cfg(test)]

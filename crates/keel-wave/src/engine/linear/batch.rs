@@ -16,8 +16,9 @@ use crate::identity::Identity;
 use crate::scenario::Setup;
 use crate::{Description, Source};
 
-/// The nodes to have under way for each of a GPU's multiprocessors: about eight tiles.
-const NODES_PER_MULTIPROCESSOR: usize = 40_000;
+/// The nodes to have under way for each of a GPU's multiprocessors: about 24 tiles. Fewer would fill it
+/// too, but cost the host more launches.
+const NODES_PER_MULTIPROCESSOR: usize = 120_000;
 /// More streams than this only contend for a GPU's driver.
 const MAX_GPU_STREAMS: usize = 16;
 
