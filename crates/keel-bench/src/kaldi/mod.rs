@@ -35,6 +35,7 @@ const RECURRENT: &[&str] = &[
 ];
 
 /// The builds draw different dropout masks, so their objectives agree only as two seeds' do.
+const EARLY_OBJECTIVE_TOLERANCE: f64 = 0.005;
 const OBJECTIVE_TOLERANCE: f64 = 0.1;
 const OUTPUT_TOLERANCE: f64 = 1e-4;
 /// TF32 keeps 10 bits of each factor.
@@ -195,7 +196,7 @@ impl Rig {
         let (kaldi, keel) = (&timed[0], &timed[1]);
         for (variant, (_, is_tf32)) in timed.iter().zip(&variants) {
             let tolerance = match (work.model, is_tf32) {
-                (Some(_), _) => OBJECTIVE_TOLERANCE,
+                (Some(_), _) => EARLY_OBJECTIVE_TOLERANCE,
                 (None, true) => TF32_OUTPUT_TOLERANCE,
                 (None, false) => OUTPUT_TOLERANCE,
             };

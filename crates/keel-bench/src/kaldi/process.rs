@@ -10,12 +10,13 @@ use tempfile::NamedTempFile;
 
 use crate::bench::prefix;
 
+const FINAL_OBJECTIVE: &str = "Overall average objective function for 'output' is ";
 /// What precedes the value to check in a log.
-const CHECKED_VALUES: [&str; 2] =
-    ["Overall average objective function for 'output' is ", "The output's norm is "];
+const CHECKED_VALUES: [&str; 2] = [FINAL_OBJECTIVE, "The output's norm is "];
 
-/// Two draws of the dropout masks train alike for this many steps. The LSTM's then part widely.
-pub(super) const EARLY_STEPS: usize = 12;
+/// Two draws of the dropout masks train alike for this many steps. The LSTM then turns chaotic, so
+/// that even two runs of Kaldi's own build part by some per cent.
+pub(super) const EARLY_STEPS: usize = 8;
 
 /// Kaldi's `src` folder, built on its own cudamatrix or on Keel's.
 #[derive(Clone)]
@@ -89,7 +90,10 @@ impl Workload {
         ensure!(status.success(), "keel-workload: {status}: {log}");
         let final_value = checked_value(&log)?;
         let early = format!("for 'output' for minibatches 0-{} is ", EARLY_STEPS - 1);
-        let checked_value = number_after(&log, &early).unwrap_or(final_value);
+        let checked_value = match log.contains(FINAL_OBJECTIVE) {
+            true => number_after(&log, &early).with_context(|| format!("no `{early}` in {log}"))?,
+            false => final_value,
+        };
         Ok(Totals { bytes_in_use, bytes_held, checked_value, final_value })
     }
 
