@@ -97,8 +97,7 @@ int main() {
     std::vector<std::future<void>> fillers;
     for (size_t thread = 0; thread < threads; ++thread) {
         fillers.push_back(std::async(std::launch::async, [&] {
-            keel::SwapBuffer<float> buffer(manager, 1, 1);
-            for (size_t n = 0; n < 70000; ++n) buffer.read();
+            for (size_t n = 0; n < 70000; ++n) keel::SwapBuffer<float>(manager, 1, 1).overwrite();
         }));
     }
     for (auto& filler : fillers) filler.get();
