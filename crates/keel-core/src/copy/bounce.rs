@@ -14,6 +14,8 @@ use crate::stream::{Stream, StreamInternals};
 
 /// The driver passes smaller uploads along with its commands, and does not wait.
 pub(super) const MIN_BYTES: usize = (64 << 10) + 1;
+/// A GPU takes one part of an upload while the host copies the next.
+const PART_BYTES: usize = 512 << 10;
 
 impl Stream {
     /// Returns false, having done nothing, if no bounce buffer is to be had.
@@ -51,8 +53,19 @@ impl Stream {
     ) -> Result<()> {
         // SAFETY: the caller's promise; the buffer keeps the room until the copy has run.
         let end = unsafe {
-            on_host.run_on_host_between(0..on_host.bytes(), copy_nonoverlapping);
-            self.queue_half(on_device, name)?
+            if self.device().is_gpu() {
+                let parts = |half: Transfer| (0..).map_while(move |nth| half.part(nth, PART_BYTES));
+                self.run_on_gpu(name, |stream| {
+                    parts(on_host).zip(parts(on_device)).try_for_each(|(on_host, on_device)| {
+                        on_host.run_on_host_between(0..on_host.bytes(), copy_nonoverlapping);
+                        on_device.queue_on_gpu(stream.cast())
+                    })
+                })?;
+                self.record()?
+            } else {
+                on_host.run_on_host_between(0..on_host.bytes(), copy_nonoverlapping);
+                self.queue_half(on_device, name)?
+            }
         };
         bounce.note_upload(on_device.source..on_device.source + on_device.bytes(), end);
         Ok(())
