@@ -37,7 +37,7 @@ pub fn check_room_for_threads(count: usize) -> Result<()> {
     /// That of Rust's threads.
     const STACK_BYTES: usize = 2 << 20;
     let requested = count * STACK_BYTES;
-    match tightest_ulimit().is_none_or(|limit| requested <= limit.left) {
+    match fits_under_ulimits(requested) {
         true => Ok(()),
         false => Err(Error::OutOfMemory {
             purpose: "threads' stacks".into(),
@@ -78,6 +78,10 @@ struct Ulimit {
     bytes: usize,
     left: usize,
     option: &'static str,
+}
+
+fn fits_under_ulimits(bytes: usize) -> bool {
+    tightest_ulimit().is_none_or(|limit| bytes <= limit.left)
 }
 
 /// The limit on addresses or on data that leaves the least, if there is any.
@@ -130,9 +134,7 @@ fn layout(bytes: usize) -> Option<Layout> {
 pub(super) fn fits(bytes: usize) -> bool {
     match bytes {
         ..RESERVE_KEPT_FROM => true,
-        RESERVE_KEPT_FROM..CHECKED_FROM => {
-            tightest_ulimit().is_none_or(|limit| bytes <= limit.left)
-        }
+        RESERVE_KEPT_FROM..CHECKED_FROM => fits_under_ulimits(bytes),
         _ => bytes <= info().free,
     }
 }

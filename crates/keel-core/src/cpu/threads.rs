@@ -77,7 +77,8 @@ impl Started {
         static STARTING: Mutex<()> = Mutex::new(());
         let turn = STARTING.lock();
         let cores = || std::thread::available_parallelism().map_or(1, usize::from);
-        check_room_for_threads(if count > 0 { count } else { cores() })?;
+        let count = if count > 0 { count } else { cores() };
+        check_room_for_threads(count)?;
         let builder = ThreadPoolBuilder::new().num_threads(count);
         let pool = builder.thread_name(|n| format!("keel-{n}")).build().map_err(refused)?;
         drop(turn);
