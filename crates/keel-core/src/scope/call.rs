@@ -20,7 +20,7 @@ pub struct Call {
     /// In the order declared, and then its scratch memory.
     pub operands: Operands,
     /// What it submitted. Without any, the planner makes the work from the note.
-    pub work: Vec<Work>,
+    pub work: SmallVec<[Work; 1]>,
     /// Whether its first kernel may start while independent ones still run.
     pub may_overlap: bool,
     /// The host waits for its result, and takes that as proof that all earlier calls have run.
@@ -28,7 +28,7 @@ pub struct Call {
     /// What its crate wants to know of it when planning.
     pub note: Option<Box<dyn Any + Send + Sync>>,
     /// The buffers that were freed before the next call.
-    pub freed: Vec<Extent>,
+    pub freed: SmallVec<[Extent; 1]>,
     /// Counts the thread's calls, to tell a call's further work from the next call's.
     pub(super) number: u64,
     /// It has returned without a failure, and no bad index can make it skip an element.
@@ -74,11 +74,11 @@ impl Call {
             None => calls.push(Self {
                 operands: Operands::from_slice(&open.operands),
                 writes_as_declared: work.is_none(),
-                work: work.map_or_else(Vec::new, |work| vec![work]),
+                work: work.into_iter().collect(),
                 may_overlap: std::mem::take(&mut open.may_overlap),
                 is_awaited: open.is_awaited,
                 note: open.note.take(),
-                freed: Vec::new(),
+                freed: SmallVec::new(),
                 number: open.number,
             }),
         }

@@ -1,9 +1,11 @@
 //! Kernel fusion: element-wise calls as one pass over memory.
 
+use smallvec::SmallVec;
+
 use super::dead_stores::Fate;
 use super::form::Form;
 use super::node::Node;
-use super::pass::Pass;
+use super::pass::{MOST_MEMBERS, Pass};
 use crate::ops::map::Step;
 use crate::ops::map::args::MapInput;
 
@@ -13,7 +15,7 @@ pub(super) struct Fusion {
     pub form: Form,
     pub steps: Vec<Step>,
     /// For each step, whether anything but later steps may read its result.
-    pub is_stored: Vec<bool>,
+    pub is_stored: SmallVec<[bool; MOST_MEMBERS]>,
 }
 
 impl Fusion {

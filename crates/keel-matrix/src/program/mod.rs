@@ -18,6 +18,7 @@ mod plan;
 mod products;
 mod recorded;
 mod scope;
+mod sequences;
 
 pub use generated::count_generated_kernels;
 pub use recorded::Program;

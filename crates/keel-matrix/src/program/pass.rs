@@ -1,6 +1,7 @@
 //! One call, or several that are fused into one pass over memory.
 
 use keel_core::internal::Operand;
+use smallvec::{SmallVec, smallvec};
 
 use super::footprint::Footprint;
 use super::form::Form;
@@ -13,7 +14,7 @@ const MOST_REGIONS: usize = 20;
 
 pub(super) struct Pass {
     /// Their places among the nodes, in the order in which they run.
-    pub members: Vec<usize>,
+    pub members: SmallVec<[usize; 6]>,
     /// For calls that can be fused, a form that they can all take.
     pub form: Option<Form>,
     /// The last member is a reduction, and the form is that of its inputs.
@@ -27,7 +28,7 @@ impl Pass {
     pub(super) fn of(nodes: &[Node], index: usize) -> Self {
         let node = &nodes[index];
         Self {
-            members: vec![index],
+            members: smallvec![index],
             form: node.form,
             ends_in_reduction: matches!(node.role, Role::Reduction(_)),
             is_awaited: node.call.is_awaited,
@@ -88,7 +89,7 @@ impl Pass {
     /// Takes over the members of a later pass, and leaves it none.
     pub(super) fn absorb(&mut self, later: &mut Self, form: Option<Form>) {
         // The later list is the longer as a rule, so it is the one that has room.
-        later.members.splice(0..0, self.members.iter().copied());
+        later.members.insert_from_slice(0, &self.members);
         self.members = std::mem::take(&mut later.members);
         self.form = form;
         self.ends_in_reduction |= later.ends_in_reduction;

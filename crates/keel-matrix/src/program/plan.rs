@@ -9,7 +9,7 @@ use super::fusion::Fusion;
 use super::generated::{self, Generated};
 use super::node::{FusedProduct, Node, Role};
 use super::pass::Pass;
-use super::{column_ranges, cpu, grouping, interpreter, overlap, padding, products};
+use super::{column_ranges, cpu, grouping, interpreter, overlap, padding, products, sequences};
 use crate::ops::map::Step;
 use crate::ops::map::args::MapInput;
 use crate::ops::reduce::held::{FirstWork, HeldReduction};
@@ -23,15 +23,34 @@ struct Lowering<'a> {
     is_provisional: bool,
 }
 
-/// Work that gives the bits of the calls made one by one.
+/// Work that gives the bits of the calls made one by one, for a graph or a CPU.
 pub(super) fn plan(stream: &Stream, calls: &[Call]) -> Result<Plan> {
+    make_plan(stream, calls, false)
+}
+
+/// The same in fewer launches, for work that no graph will replay.
+pub(super) fn plan_once(stream: &Stream, calls: &[Call]) -> Result<Plan> {
+    make_plan(stream, calls, stream.device().is_gpu())
+}
+
+fn make_plan(stream: &Stream, calls: &[Call], makes_sequences: bool) -> Result<Plan> {
     let mut nodes = padding::split(Node::of_each(calls));
     products::fuse(&mut nodes);
     let nodes = &column_ranges::split(nodes);
     let fates = &dead_stores::fates(nodes);
     let passes = grouping::passes(nodes, fates);
     let mut lowering = Lowering { stream, nodes, fates, is_provisional: false };
-    let work = overlap::arrange(nodes, &passes, |pass, work| lowering.add(pass, work))?;
+    let mut order = overlap::in_groups(nodes, &passes);
+    if makes_sequences {
+        sequences::gather(nodes, &mut order);
+    }
+    let work = overlap::arrange(nodes, &order, |rest, work| {
+        if makes_sequences && let Some((sequence, count)) = sequences::first(stream, nodes, rest)? {
+            work.push(sequence);
+            return Ok(count);
+        }
+        lowering.add(rest[0].pass, work).map(|()| 1)
+    })?;
     Ok(Plan { work, passes: passes.len(), is_provisional: lowering.is_provisional })
 }
 

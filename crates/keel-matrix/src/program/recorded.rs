@@ -60,7 +60,7 @@ impl Program {
         for call in self.tape.calls() {
             if let Some(draw) = call.note.as_mut().and_then(|it| it.downcast_mut::<RecordedDraw>())
             {
-                call.work = vec![draw.next_work(stream)?];
+                call.work = [draw.next_work(stream)?].into();
                 has_changed = true;
             }
         }

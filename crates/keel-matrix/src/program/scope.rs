@@ -6,7 +6,7 @@ use std::sync::atomic::Ordering::Relaxed;
 use keel_core::internal::scope::{self, OpenScope, Runner};
 use keel_core::{Error, Result, Stream};
 
-use super::plan::plan;
+use super::plan::{plan, plan_once};
 
 /// Whether the program or its environment has turned the deferred mode on or off.
 static IS_MODE_CHOSEN: AtomicBool = AtomicBool::new(false);
@@ -62,7 +62,7 @@ impl Scope {
     pub fn set_deferred(is_deferred: bool) -> Result<()> {
         IS_MODE_CHOSEN.store(true, Relaxed);
         // SAFETY: as in `begin`.
-        unsafe { scope::set_deferred(is_deferred.then_some(plan)) }
+        unsafe { scope::set_deferred(is_deferred.then_some(plan_once)) }
     }
 
     /// Turns the deferred mode on if `KEEL_DEFERRED` is 1, unless the program has chosen already.

@@ -23,6 +23,7 @@ pub struct MapInput {
     pub step: usize,
 }
 
+#[derive(Clone, Copy)]
 #[repr(C)]
 pub struct MapArgs {
     pub call: MapCall,
@@ -31,4 +32,24 @@ pub struct MapArgs {
     /// From one of a thread's packs to the next. One of the two is 0.
     pub rows_apart: i64,
     pub columns_apart: i64,
+}
+
+/// The most calls of the two kernels for sequences. Longer arguments make a launch dearer.
+pub const SHORT_SEQUENCE: usize = 4;
+pub const LONG_SEQUENCE: usize = 10;
+
+/// Calls in `float` that one launch runs in order.
+#[repr(C)]
+pub struct SequenceArgs<const LENGTH: usize> {
+    pub steps: [SequenceStep; LENGTH],
+    pub count: i32,
+    pub block_rows: i32,
+}
+
+#[derive(Clone, Copy)]
+#[repr(C)]
+pub struct SequenceStep {
+    /// Its `rows_apart` is 0.
+    pub map: MapArgs,
+    pub inputs: usize,
 }

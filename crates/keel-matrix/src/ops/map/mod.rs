@@ -4,6 +4,7 @@ pub(crate) mod args;
 mod cpu;
 mod function;
 mod gpu;
+mod sequence;
 mod special;
 mod step;
 mod tile;
@@ -14,6 +15,7 @@ use keel_core::internal::{Submit, Work};
 use keel_core::{Result, Stream, View, ViewMut, require};
 
 use self::args::{MapCall, MapInput};
+pub(crate) use self::sequence::Sequence;
 pub(crate) use self::step::Step;
 pub(crate) use self::tile::Body;
 use crate::launch::operand::{Rows, Shape, operands};

@@ -3,6 +3,8 @@
 use std::hash::{Hash, Hasher};
 use std::ops::Range;
 
+use smallvec::{SmallVec, smallvec};
+
 use crate::element::Kind;
 use crate::launch::args::{Divisor, Rows};
 use crate::ops::map::args::MapInput;
@@ -15,17 +17,17 @@ pub(super) const COLUMNS_WORD: u16 = 0;
 /// What one element of a generated kernel goes through. All loads come first, and all stores last.
 #[derive(Clone, Default, PartialEq, Eq)]
 pub(super) struct Dataflow {
-    pub loads: Vec<Load>,
-    pub formulas: Vec<Formula>,
-    pub stores: Vec<Store>,
+    pub loads: SmallVec<[Load; 8]>,
+    pub formulas: SmallVec<[Formula; 8]>,
+    pub stores: SmallVec<[Store; 4]>,
     /// The inputs of a closing reduction.
-    pub reduced: Vec<Value>,
+    pub reduced: SmallVec<[Value; 2]>,
     /// The length of its [`Words`].
     pub words: usize,
 }
 
 /// The arguments of a dataflow. An operand's `Rows` take two, and an `f32` is in the low half of one.
-pub(super) struct Words(pub Vec<u64>);
+pub(super) struct Words(pub SmallVec<[u64; 32]>);
 
 #[derive(Clone, Copy, PartialEq, Eq)]
 pub(super) enum Value {
@@ -69,12 +71,9 @@ impl Dataflow {
     /// Of a fusion and the inputs of its closing reduction.
     pub(super) fn of(fusion: &Fusion, reduced: &[MapInput]) -> (Self, Words) {
         let steps = fusion.steps.len();
-        let (loads, formulas) = (Vec::with_capacity(steps + 2), Vec::with_capacity(steps));
-        let dataflow = Self { loads, formulas, ..Self::default() };
         let Divisor { value, reciprocal } = Divisor::new(fusion.form.cols);
-        let mut words = Vec::with_capacity(8 + 4 * steps);
-        words.extend([value as u64, reciprocal]);
-        let mut builder = Builder { fusion, dataflow, words: Words(words) };
+        let words = Words(smallvec![value as u64, reciprocal]);
+        let mut builder = Builder { fusion, dataflow: Self::default(), words };
         (0..steps).for_each(|index| builder.add_step(index));
         let reduced = reduced.iter().map(|input| builder.value_of(*input)).collect();
         (Self { reduced, words: builder.words.0.len(), ..builder.dataflow }, builder.words)

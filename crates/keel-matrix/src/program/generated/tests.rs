@@ -2,6 +2,8 @@
 
 use std::process::Command;
 
+use smallvec::smallvec;
+
 use super::dataflow::{Dataflow, Formula, Load, Store, Value};
 use super::parts::Parts;
 use super::ptx::KernelRecipe;
@@ -15,10 +17,13 @@ fn chain_of(functions: &[Function]) -> Dataflow {
         Formula { function: *function as u8, inputs, scalars: 6..6 + function.scalars() as u16 }
     };
     Dataflow {
-        loads: vec![Load { operand: 2, is_column: false }, Load { operand: 4, is_column: true }],
+        loads: smallvec![
+            Load { operand: 2, is_column: false },
+            Load { operand: 4, is_column: true }
+        ],
         formulas: functions.iter().enumerate().map(formula).collect(),
-        stores: vec![Store { operand: 2, formula: functions.len() as u8 - 1 }],
-        reduced: Vec::new(),
+        stores: smallvec![Store { operand: 2, formula: functions.len() as u8 - 1 }],
+        reduced: smallvec![],
         words: 8,
     }
 }
@@ -41,7 +46,7 @@ fn with_kernels_every_function_and_kind_of_skeleton_assembles() {
     }
     for (skeleton, lanes) in [("reduce_rows_dot_f32", 4), ("reduce_columns_dot_f64", 2)] {
         let mut recipe = of_map(skeleton, lanes, true, &[Function::AddScaled, Function::Log]);
-        recipe.dataflow.reduced = vec![Value::Computed(1), Value::Loaded(0)];
+        recipe.dataflow.reduced = smallvec![Value::Computed(1), Value::Loaded(0)];
         recipes.push(KernelRecipe { packs: 4, unflattens: true, ..recipe });
     }
     let parts = Parts::for_gpu((9, 0)).expect("the build has kernels");
