@@ -37,7 +37,8 @@ impl Map<'_> {
         });
         let span = (geometry.east - geometry.west).max(geometry.north - geometry.south);
         let is_hatched = |place: &Place| {
-            let lateness = |node: usize| is_late.get(node).map(|is_late| f32::from(*is_late));
+            let can_be_wet = |node: usize| description.floods || is_sea(node);
+            let lateness = |node: usize| Some(f32::from(is_late[node] && can_be_wet(node)));
             !is_late.is_empty()
                 && (HATCHES * (place.point[0] + place.point[1]) / span).rem_euclid(1.0) < 0.2
                 && place.mean(lateness) >= Some(0.5)
