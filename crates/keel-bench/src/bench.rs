@@ -196,3 +196,10 @@ fn parse_peer(text: &str) -> Result<(String, PathBuf)> {
     // Links stay, since a virtual environment's Python is one, and is another Python if followed.
     Ok((name.into(), std::path::absolute(path)?))
 }
+
+/// The one that follows some words in a program's output.
+pub(crate) fn number_after(text: &str, words: &str) -> Result<f64> {
+    let word = text.split_once(words).and_then(|(_, rest)| rest.split_whitespace().next());
+    let number = word.and_then(|word| word.parse().ok());
+    number.with_context(|| format!("no number follows `{words}` in: {text}"))
+}

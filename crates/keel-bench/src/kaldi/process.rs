@@ -8,7 +8,7 @@ use std::time::Instant;
 use anyhow::{Context, Result, ensure};
 use tempfile::NamedTempFile;
 
-use crate::bench::prefix;
+use crate::bench::{number_after, prefix};
 
 const FINAL_OBJECTIVE: &str = "Overall average objective function for 'output' is ";
 /// What precedes the value to check in a log.
@@ -91,7 +91,7 @@ impl Workload {
         let final_value = checked_value(&log)?;
         let early = format!("for 'output' for minibatches 0-{} is ", EARLY_STEPS - 1);
         let checked_value = match log.contains(FINAL_OBJECTIVE) {
-            true => number_after(&log, &early).with_context(|| format!("no `{early}` in {log}"))?,
+            true => number_after(&log, &early)?,
             false => final_value,
         };
         Ok(Totals { bytes_in_use, bytes_held, checked_value, final_value })
@@ -119,12 +119,8 @@ pub(super) fn run_to_end(command: &mut Command) -> Result<(f64, String)> {
 }
 
 pub(super) fn checked_value(log: &str) -> Result<f64> {
-    let value = CHECKED_VALUES.iter().find_map(|words| number_after(log, words));
+    let value = CHECKED_VALUES.iter().find_map(|words| number_after(log, words).ok());
     value.with_context(|| format!("the log has no objective or norm: {log}"))
-}
-
-fn number_after(log: &str, words: &str) -> Option<f64> {
-    log.split_once(words)?.1.split_whitespace().next()?.parse().ok()
 }
 
 /// Kaldi's name for an archive.

@@ -3,13 +3,13 @@
 use std::fs;
 use std::path::Path;
 
-use anyhow::{Context, Result};
+use anyhow::Result;
 use keel_core::Device;
 use keel_core::internal::testing::repository;
 use keel_wave::Grid;
 
 use super::run::{Run, Span, scattered_gauges, text};
-use crate::bench::{Bench, Row};
+use crate::bench::{Bench, Row, number_after};
 
 const SOURCES: usize = 256;
 
@@ -43,15 +43,16 @@ pub(super) fn compare(
     let mut node_steps = 0.0;
     let computing = bench.median_of_runs(|| {
         let run = Run::keel(gpu, &words.map(String::from))?;
-        node_steps =
-            SOURCES as f64 * number_after(&run, " s, for ")? * number_after(&run, " steps on ")?;
-        number_after(&run, "Computing: ")
+        node_steps = SOURCES as f64
+            * number_after(&run.stdout, " s, for ")?
+            * number_after(&run.stdout, " steps on ")?;
+        number_after(&run.stdout, "Computing: ")
     })?;
 
     let nodes = Grid::read(pacific)?.values.len() as f64;
     let each_alone = bench.median_of_runs(|| {
         let run = Run::keel(gpu, alone)?;
-        Ok(run.time(Span::Loop)? / (nodes * number_after(&run, "Finished ")?))
+        Ok(run.time(Span::Loop)? / (nodes * number_after(&run.stdout, "Finished ")?))
     })?;
     let row = Row::new(
         "wave.ensemble.rate",
@@ -72,10 +73,4 @@ fn fault(index: usize) -> String {
     format!(
         "-location {lon:.3} {lat:.3} 8 -refpos MT -strike 320 -dip 12 -rake 90 -mw {magnitude:.2}\n"
     )
-}
-
-fn number_after(run: &Run, words: &str) -> Result<f64> {
-    let number =
-        run.stdout.split_once(words).and_then(|(_, rest)| rest.split(' ').next()?.parse().ok());
-    number.with_context(|| format!("no number follows `{words}` in: {}", run.stdout))
 }

@@ -23,8 +23,8 @@ const USUAL_DELAY: f64 = 300.0;
 const USUAL_DELAYS: usize = 21;
 /// Longer ones are tried for as long as the misfit falls or the fit is poor, up to this many in all.
 const MOST_DELAYS: usize = 101;
-/// A fit that explains less of the records may have matched one wave to the next.
-const GOOD_FIT: f64 = 0.5;
+/// A fit that explains less of the records is in doubt: it may have matched one wave to the next.
+pub(super) const POOR_FIT: f64 = 0.5;
 /// One that explains less says nothing about the earthquake.
 const LEAST_FIT: f64 = 0.25;
 /// The smoothing under which delays are compared.
@@ -130,7 +130,7 @@ impl<'a> Fitting<'a> {
         let mut trials = vec![(at_rest, f64::INFINITY, Fit::default()); cases.len()];
         for (done, &delay) in delays.iter().enumerate() {
             let goes_on = |best: &Fit| {
-                done < USUAL_DELAYS || best.delay == delays[done - 1] || best.explained < GOOD_FIT
+                done < USUAL_DELAYS || best.delay == delays[done - 1] || best.explained < POOR_FIT
             };
             if !trials.iter().any(|(_, _, best)| goes_on(best)) {
                 break;

@@ -15,7 +15,7 @@ use keel_wave::observed::{Misfit, Record, height_at};
 use keel_wave::scenario::{InversionOptions, ScenarioFile, Setup};
 use keel_wave::{Fault, Source};
 
-use self::fitting::{Data, Fit, Fitting};
+use self::fitting::{Data, Fit, Fitting, POOR_FIT};
 use crate::catalogue::{Patch, Surface};
 use crate::job::{Job, Progress, Stage};
 use crate::units::{UnitSources, rectangles_of};
@@ -24,8 +24,6 @@ use crate::units::{UnitSources, rectangles_of};
 const MOST_UNITS: usize = 2000;
 /// Each is a fit of its own when it is left out.
 const MOST_RECORDS: usize = 200;
-/// A fit that explains less of the records than this share is warned of.
-const POOR_FIT: f64 = 0.5;
 
 /// Non-negative, smoothed slip on unit sources, and how well it explains and predicts each record.
 /// It displays as a short report. On ranks other than 0 it is empty.

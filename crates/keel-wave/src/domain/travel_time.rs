@@ -100,12 +100,11 @@ impl Blocks {
 
     /// The nearest block.
     fn at(&self, [x, y]: [f64; 2]) -> usize {
-        let Geometry { west, east, south, nx, ny, .. } = self.cells;
-        let turns =
-            if self.is_geographic { ((x - (west + east) / 2.0) / 360.0).round() } else { 0.0 };
+        let Geometry { west, south, nx, ny, .. } = self.cells;
+        let x = if self.is_geographic { self.cells.wrap(x) } else { x };
         let along = |cells: f64, count: usize| (cells.round() as usize).min(count - 1) / self.side;
         along((y - south) / self.cells.dy(), ny) * self.counts[0]
-            + along((x - 360.0 * turns - west) / self.cells.dx(), nx)
+            + along((x - west) / self.cells.dx(), nx)
     }
 
     /// `None` beyond an edge.
