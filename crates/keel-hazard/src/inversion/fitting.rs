@@ -90,12 +90,19 @@ impl<'a> Fitting<'a> {
         Self { units, data, options, roughness: sizes.chain(slopes).collect() }
     }
 
-    /// Refuses a fit whose magnitude would mislead. The user's own smoothing may be meant to fit badly.
+    /// Refuses a fit whose magnitude would mislead.
     pub(super) fn check(&self, fit: &Fit) -> Result<()> {
+        let mut explained = fit.explained;
+        // The user's own smoothing may be meant to fit badly, so the records are judged without it.
+        if explained < LEAST_FIT {
+            let equations = self.equations(fit.delay, |_| true)?;
+            let misfit = self.solve(&equations, TRIAL_SMOOTHING, &mut fit.slips.clone())?;
+            explained = 1.0 - misfit / equations.constant;
+        }
         require_data!(
-            fit.explained >= LEAST_FIT || self.options.smoothing.is_some(),
+            explained >= LEAST_FIT,
             "the best slip explains only {:.0} % of the records; {CHECK_CLOCKS}, and that the units cover the earthquake",
-            100.0 * fit.explained
+            100.0 * explained
         );
         Ok(())
     }

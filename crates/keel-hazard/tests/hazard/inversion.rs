@@ -113,9 +113,11 @@ fn an_origin_time_that_is_far_too_early_is_an_error() {
     for (delay, cause) in [(1560.0, "over 1500 s later"), (3000.0, "explains only")] {
         folder.slip(&[2.0, 6.0], delay);
         folder.record("true.flt", || 0.0);
-        let found = folder.invert(&scenario(&all_observed())).map(|found| found.to_string());
-        let error = found.unwrap_err().to_string();
-        assert!(error.contains(cause) && error.contains("`origin_time`"), "{error}");
+        for keys in ["", "[invert]\nsmoothing = 0.1"] {
+            let found = folder.invert(&scenario(&(all_observed() + keys)));
+            let error = found.map(|found| found.to_string()).unwrap_err().to_string();
+            assert!(error.contains(cause) && error.contains("`origin_time`"), "{error}");
+        }
     }
 }
 
