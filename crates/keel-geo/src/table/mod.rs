@@ -192,9 +192,13 @@ impl<const N: usize> Table<N> {
     }
 
     fn refuse_grouped_thousands(&self) -> Result<()> {
-        let is_amount = |column: &usize| {
-            let measure = self.columns[*column].as_ref().and_then(|located| located.measure);
-            measure.is_some_and(|it| it.hemispheres().is_none())
+        let measure = |column: usize| self.columns[column].as_ref()?.measure;
+        let is_amount =
+            |column: &usize| measure(*column).is_some_and(|it| it.hemispheres().is_none());
+        let fields = |column: usize| self.rows.iter().map(move |row| &row.fields[column][..]);
+        let has_decimals_with = |mark: u8| {
+            let mut numbers = (0..N).filter(|column| measure(*column).is_some()).flat_map(fields);
+            numbers.any(|number| number.contains(&mark))
         };
         // Semicolons come with decimal commas, and commas and blanks with decimal points.
         let (marks, advice): (&[u8], _) = match self.delimiter {
@@ -205,10 +209,9 @@ impl<const N: usize> Table<N> {
         for (column, mark) in
             (0..N).filter(is_amount).flat_map(|it| marks.iter().map(move |mark| (it, *mark)))
         {
-            let fields = self.rows.iter().map(|row| &row.fields[column][..]);
-            if let Some(Row { line, fields, .. }) =
-                thousands::first_doubtful(fields, mark).map(|at| &self.rows[at])
-            {
+            let has_other_decimals = has_decimals_with(if mark == b'.' { b',' } else { b'.' });
+            let doubtful = thousands::first_doubtful(fields(column), mark, has_other_decimals);
+            if let Some(Row { line, fields, .. }) = doubtful.map(|at| &self.rows[at]) {
                 return Err(bad_data(format!(
                     "line {line}: the {} in `{}` could mark decimals or thousands; write decimals with {advice}, and thousands with nothing",
                     if mark == b'.' { "point" } else { "comma" },

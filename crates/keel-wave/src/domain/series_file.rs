@@ -109,7 +109,7 @@ mod tests {
 
     #[test]
     fn a_point_that_may_group_thousands_is_refused() {
-        for rows in ["0;-900\n5;-1.040", "0;12,5\n5;1.040"] {
+        for rows in ["0;-900\n5;-1.040", "0;12,5\n5;1.040", "0,5;7\n5;1.040"] {
             let error = parse(format!("time;height (mm)\n{rows}").as_bytes()).unwrap_err();
             assert!(error.to_string().contains("line 3: the point in"), "{error}");
         }
