@@ -168,7 +168,7 @@ impl<'a> Study<'a> {
         hazard.warnings.clone_from(units.map_or(&self.warnings, |units| &units.warnings));
         hazard.warnings.extend(catalogue.warnings());
         let slipping = catalogue.units_in_order();
-        let arrivals = Arrivals::new(&setup.domain.terrain, &self.places, &slipping, units);
+        let arrivals = Arrivals::new(&setup.domain, &self.places, &slipping, units);
         let arrivals = &job.team.agree(arrivals)?;
 
         let responses = units.map(|units| Responses::new(units, catalogue, job.device));

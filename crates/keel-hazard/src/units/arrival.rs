@@ -4,7 +4,7 @@
 use std::collections::HashSet;
 
 use keel_core::Result;
-use keel_wave::domain::{Terrain, TravelTimes};
+use keel_wave::domain::{Domain, TravelTimes};
 
 use super::{UnitGauge, UnitSources};
 
@@ -19,7 +19,7 @@ pub(crate) struct Arrivals {
 impl Arrivals {
     /// `centres` has each unit's, and `units` their waves, if those were computed.
     pub(crate) fn new(
-        sea: &Terrain,
+        domain: &Domain,
         centres: &[[f64; 2]],
         slipping: &[usize],
         units: Option<&UnitSources>,
@@ -33,7 +33,10 @@ impl Arrivals {
                 }
             }
         }
-        Ok(Self { times: TravelTimes::latest(sea, &origins)?, still_rising })
+        Ok(Self {
+            times: TravelTimes::latest(&domain.terrain, &domain.nests, &origins)?,
+            still_rising,
+        })
     }
 
     /// Whether some wave has yet to reach a gauge after so many seconds. A series alone cannot

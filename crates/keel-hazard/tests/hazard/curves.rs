@@ -189,6 +189,8 @@ fn gauges_that_the_run_is_too_short_for_are_named() {
         let (_, setup) = folder.scenario(scenario).unwrap();
         let [heights, rates, bounds] = ["return_height", "exceedance_rate", "least_return_height"]
             .map(|name| folder.variable("out/maps.nc", name));
+        let chances = folder.variable("out/maps.nc", "exceedance_probability");
+        assert!(chances.iter().map(|it| it.is_nan()).eq(rates.iter().map(|it| it.is_nan())));
         for (gauge, is_late) in setup.gauges.accepted.iter().zip(&late) {
             let node = gauge.j * setup.domain.terrain.geometry.nx + gauge.i;
             assert_eq!([heights[node].is_nan(), rates[node].is_nan()], [*is_late; 2]);

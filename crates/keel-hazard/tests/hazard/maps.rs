@@ -69,6 +69,41 @@ fn land_floods_in_a_nest_at_its_return_period() {
 }
 
 #[test]
+fn a_slow_bay_that_only_its_nest_has_is_blank_until_the_waves_cross_it() {
+    let folder = Folder::new(1, 1);
+    folder.write("sea.grd", format!("DSAA 41 21 0 40000 0 20000 0 0{}", " -1000".repeat(41 * 21)));
+    // Flats 2 m deep, with pits that make them five times as quick to cross in the outer grid's means.
+    let is_flat = |cell: i32| {
+        let [x, y] = [cell % 49 - 24, cell / 49 - 24];
+        x.abs().max(y.abs()) <= 16 && (x % 4, y % 4) != (0, 0)
+    };
+    let bay: String =
+        (0..49 * 49).map(|cell| if is_flat(cell) { " -2" } else { " -1000" }).collect();
+    folder.write("bay.grd", format!("DSAA 49 49 22000 34000 4000 16000 0 0{bay}"));
+    folder.write(
+        "table.flt",
+        "-location 8000 10000 3 -refpos MT -strike 0 -dip 30 -rake 90 -size 12 6 -slip 1",
+    );
+    let text = r#"
+        duration = "8min"
+        domain = { coordinates = "cartesian", elevation = ["sea.grd", "bay.grd"], resolution = 1000 }
+        nest = [{ name = "bay", region = [22500, 33500, 4500, 15500], resolution = 250 }]
+        gauge = [{ name = "open", x = 22900, y = 10100 }, { name = "middle", x = 28100, y = 10100 }]
+        units = { table = "table.flt" }
+        hazard = { scenarios = 1000, direct_runs = 2, zone = [{ magnitudes = [6, 6.3], rate = 0.1 }] }
+    "#;
+    let hazard = folder.study(text, &device()).unwrap();
+    assert_eq!(hazard.direct_curves.unwrap().is_cut_short, [false, true]);
+    let (_, setup) = folder.scenario(text).unwrap();
+    let (map, nx) = (
+        folder.variable("out/maps.bay.nc", "return_height"),
+        setup.domain.nests[0].terrain.geometry.nx,
+    );
+    let is_blank = setup.gauges.accepted.iter().map(|gauge| map[gauge.j * nx + gauge.i].is_nan());
+    assert!(is_blank.eq([false, true]));
+}
+
+#[test]
 fn a_failure_raises_no_rate_and_is_in_the_file() {
     let (folder, device) = (Folder::new(1, 1), device());
     let (units, (_, setup)) =

@@ -10,23 +10,24 @@ use keel_core::internal::cpu::Threads;
 use keel_geo::Geometry;
 use rayon::prelude::*;
 
-use super::Terrain;
+use super::{Nest, Terrain};
 use crate::GRAVITY;
 
-/// A grid is cut into about this many blocks at most.
+/// The outermost grid is cut into about this many blocks at most, and so are all nests together.
 const MOST_BLOCKS: usize = 1 << 17;
 /// The last wave comes from the rim of a set of origins, which this many far apart ones trace.
 const MOST_ORIGINS: usize = 16;
 /// In metres. In shallower water a wave's own height carries it.
-const LEAST_DEPTH: f32 = 10.0;
+const LEAST_DEPTH: f32 = 1.0;
 /// With their opposites, 16 directions, which make a path at most 3 % too long.
 const STEPS: [[isize; 2]; 8] = [[1, 0], [0, 1], [1, 1], [1, -1], [2, 1], [2, -1], [1, 2], [1, -2]];
+const SIDES: [[isize; 2]; 4] = [[1, 0], [-1, 0], [0, 1], [0, -1]];
 
 /// For each place, when the last of the waves from some origins gets there.
 #[derive(Clone, Debug, PartialEq)]
 pub struct TravelTimes {
-    blocks: Blocks,
-    seconds: Vec<f32>,
+    /// The seconds of each grid's blocks, each grid after its parent.
+    grids: Vec<(Blocks, Vec<f32>)>,
 }
 
 #[derive(Clone, Debug, PartialEq)]
@@ -40,34 +41,58 @@ struct Blocks {
     counts: [usize; 2],
 }
 
-struct Sea<'a> {
-    blocks: &'a Blocks,
+/// One grid.
+struct Sea {
+    blocks: Blocks,
+    /// Its place among the grids, for a nest.
+    parent: Option<usize>,
     /// Seconds a metre; infinite on land.
     slowness: Vec<f32>,
     /// For each row of blocks, the metres between two of them along x and y.
     spacings: Vec<[f32; 2]>,
+    /// For each block, the nearest with water.
+    water: Vec<usize>,
 }
 
 impl TravelTimes {
-    /// Land has the time of the nearest water, and water that no wave can reach has 0.
-    pub fn latest(terrain: &Terrain, origins: &[[f64; 2]]) -> Result<Self> {
-        let blocks = Blocks::new(terrain);
-        let seconds = Threads::new(0)?.install(|| {
-            let sea = Sea::new(terrain, &blocks);
-            let nearest = sea.nearest_water();
-            let later = |a: Vec<f32>, b: Vec<f32>| a.iter().zip(b).map(|(a, b)| a.max(b)).collect();
-            let latest = far_apart(terrain, origins)
-                .into_par_iter()
-                .map(|origin| sea.times_from(nearest[blocks.at(origin)]))
-                .reduce(|| vec![0.0; nearest.len()], later);
-            nearest.iter().map(|block| latest[*block]).collect()
-        });
-        Ok(Self { blocks, seconds })
+    /// Land has the time of the nearest water that a wave can reach, and other water has 0.
+    pub fn latest(terrain: &Terrain, nests: &[Nest], origins: &[[f64; 2]]) -> Result<Self> {
+        Ok(Threads::new(0)?.install(|| {
+            let of_nest = |nest: &Nest| {
+                Sea::new(&nest.terrain, Some(nest.parent), MOST_BLOCKS.div_ceil(nests.len()))
+            };
+            let outermost = Sea::new(terrain, None, MOST_BLOCKS);
+            let seas: Vec<_> = [outermost].into_iter().chain(nests.iter().map(of_nest)).collect();
+            let from = |origin| {
+                seas.iter().fold(Vec::new(), |mut times, sea| {
+                    times.push(sea.times_from(sea.starts(origin, &seas, &times)));
+                    times
+                })
+            };
+            let each: Vec<_> = far_apart(terrain, origins).into_par_iter().map(from).collect();
+            let of_grid = |(grid, sea): (usize, Sea)| {
+                let reached = |block: usize| {
+                    let times = each.iter().map(|times: &Vec<Vec<f32>>| times[grid][block]);
+                    times.filter(|time| time.is_finite()).reduce(f32::max)
+                };
+                let latest: Vec<_> = (0..sea.water.len()).map(reached).collect();
+                let shores = sea.blocks.nearest(|block| latest[block].is_some());
+                let time = |block: usize| {
+                    let is_water = sea.slowness[block].is_finite();
+                    latest[if is_water { block } else { shores[block] }].unwrap_or(0.0)
+                };
+                let seconds = (0..latest.len()).map(time).collect();
+                (sea.blocks, seconds)
+            };
+            Self { grids: seas.into_iter().enumerate().map(of_grid).collect() }
+        }))
     }
 
-    /// The seconds at a point of the grid.
+    /// The seconds at a point, on the finest grid that holds it.
     pub fn at(&self, point: [f64; 2]) -> f64 {
-        self.seconds[self.blocks.at(point)].into()
+        let finest = self.grids.iter().rfind(|(blocks, _)| blocks.holds(point));
+        let (blocks, seconds) = finest.unwrap_or(&self.grids[0]);
+        seconds[blocks.at(point)].into()
     }
 }
 
@@ -86,9 +111,9 @@ fn far_apart(terrain: &Terrain, points: &[[f64; 2]]) -> Vec<[f64; 2]> {
 }
 
 impl Blocks {
-    fn new(terrain: &Terrain) -> Self {
+    fn new(terrain: &Terrain, most: usize) -> Self {
         let cells = terrain.geometry;
-        let side = (cells.whole().len() as f64 / MOST_BLOCKS as f64).sqrt().ceil() as usize;
+        let side = (cells.whole().len() as f64 / most as f64).sqrt().ceil() as usize;
         Self {
             cells,
             is_geographic: terrain.coordinates.is_geographic(),
@@ -98,13 +123,44 @@ impl Blocks {
         }
     }
 
+    /// The column and row of a point, which may lie beyond the grid.
+    fn cell(&self, [x, y]: [f64; 2]) -> [f64; 2] {
+        let (cells, x) = (self.cells, if self.is_geographic { self.cells.wrap(x) } else { x });
+        [(x - cells.west) / cells.dx(), (y - cells.south) / cells.dy()].map(f64::round)
+    }
+
+    fn holds(&self, point: [f64; 2]) -> bool {
+        let [i, j] = self.cell(point);
+        (0.0..self.cells.nx as f64).contains(&i) && (0.0..self.cells.ny as f64).contains(&j)
+    }
+
     /// The nearest block.
-    fn at(&self, [x, y]: [f64; 2]) -> usize {
-        let Geometry { west, south, nx, ny, .. } = self.cells;
-        let x = if self.is_geographic { self.cells.wrap(x) } else { x };
-        let along = |cells: f64, count: usize| (cells.round() as usize).min(count - 1) / self.side;
-        along((y - south) / self.cells.dy(), ny) * self.counts[0]
-            + along((x - west) / self.cells.dx(), nx)
+    fn at(&self, point: [f64; 2]) -> usize {
+        let [i, j] = self.cell(point);
+        let along = |cell: f64, count: usize| (cell as usize).min(count - 1) / self.side;
+        along(j, self.cells.ny) * self.counts[0] + along(i, self.cells.nx)
+    }
+
+    fn centre(&self, block: usize) -> [f64; 2] {
+        let middle = |nth: usize, count: usize| (nth * self.side + self.side / 2).min(count - 1);
+        let (cells, columns) = (self.cells, self.counts[0]);
+        [cells.x(middle(block % columns, cells.nx)), cells.y(middle(block / columns, cells.ny))]
+    }
+
+    /// For each block, a chosen one that is the fewest steps away.
+    fn nearest(&self, is_chosen: impl Fn(usize) -> bool) -> Vec<usize> {
+        let mut nearest: Vec<_> = (0..self.counts[0] * self.counts[1]).collect();
+        let mut is_known: Vec<_> = (0..nearest.len()).map(is_chosen).collect();
+        let mut front: VecDeque<_> = (0..nearest.len()).filter(|block| is_known[*block]).collect();
+        while let Some(block) = front.pop_front() {
+            for next in SIDES.into_iter().filter_map(|side| self.beside(block, side)) {
+                if !std::mem::replace(&mut is_known[next], true) {
+                    nearest[next] = nearest[block];
+                    front.push_back(next);
+                }
+            }
+        }
+        nearest
     }
 
     /// `None` beyond an edge.
@@ -121,9 +177,10 @@ impl Blocks {
     }
 }
 
-impl<'a> Sea<'a> {
-    fn new(terrain: &Terrain, blocks: &'a Blocks) -> Self {
-        let Blocks { cells, side, counts: [columns, rows], .. } = *blocks;
+impl Sea {
+    fn new(terrain: &Terrain, parent: Option<usize>, most_blocks: usize) -> Self {
+        let blocks = Blocks::new(terrain, most_blocks);
+        let Blocks { cells, side, counts: [columns, rows], .. } = blocks;
         let within = |block: usize, count: usize| block * side..count.min((block + 1) * side);
         let slowness = |block: usize| {
             let of_row = |j| within(block % columns, cells.nx).map(move |i| terrain.depth(i, j));
@@ -134,40 +191,39 @@ impl<'a> Sea<'a> {
             }
         };
         let spacing = |row: usize| {
-            let from @ [x, y] = [cells.west, cells.y((row * side + side / 2).min(cells.ny - 1))];
+            let from @ [x, y] = blocks.centre(row * columns);
             let metres = |to| side as f64 * terrain.coordinates.distance(from, to, terrain.radius);
             [[x + cells.dx(), y], [x, y + cells.dy()]].map(|to| metres(to) as f32)
         };
-        Self {
-            blocks,
-            slowness: (0..columns * rows).into_par_iter().map(slowness).collect(),
-            spacings: (0..rows).map(spacing).collect(),
-        }
+        let slowness: Vec<_> = (0..columns * rows).into_par_iter().map(slowness).collect();
+        let water = blocks.nearest(|block| slowness[block].is_finite());
+        Self { spacings: (0..rows).map(spacing).collect(), blocks, parent, slowness, water }
     }
 
-    /// For each block, one with water that is the fewest steps away.
-    fn nearest_water(&self) -> Vec<usize> {
-        let mut nearest: Vec<_> = (0..self.slowness.len()).collect();
-        let mut is_known: Vec<_> = self.slowness.iter().map(|it| it.is_finite()).collect();
-        let mut front: VecDeque<_> = (0..nearest.len()).filter(|block| is_known[*block]).collect();
-        while let Some(block) = front.pop_front() {
-            let steps = [[1, 0], [-1, 0], [0, 1], [0, -1]].into_iter();
-            for next in steps.filter_map(|step| self.blocks.beside(block, step)) {
-                if !std::mem::replace(&mut is_known[next], true) {
-                    nearest[next] = nearest[block];
-                    front.push_back(next);
-                }
-            }
-        }
-        nearest
+    /// Where and when an origin's wave enters: at the origin, or else through a nest's border.
+    /// `times` are those of the earlier `seas`.
+    fn starts(&self, origin: [f64; 2], seas: &[Self], times: &[Vec<f32>]) -> Vec<(usize, f32)> {
+        let Some(parent) = self.parent.filter(|_| !self.blocks.holds(origin)) else {
+            return vec![(self.water[self.blocks.at(origin)], 0.0)];
+        };
+        let is_entrance = |block: &usize| {
+            self.slowness[*block].is_finite()
+                && SIDES.iter().any(|side| self.blocks.beside(*block, *side).is_none())
+        };
+        let Self { blocks, water, .. } = &seas[parent];
+        let start = |block| (block, times[parent][water[blocks.at(self.blocks.centre(block))]]);
+        (0..self.water.len()).filter(is_entrance).map(start).collect()
     }
 
-    /// The seconds to each block; 0 where no wave comes.
-    fn times_from(&self, origin: usize) -> Vec<f32> {
+    /// The seconds to each block; infinite where no wave comes.
+    fn times_from(&self, starts: Vec<(usize, f32)>) -> Vec<f32> {
         let mut times = vec![f32::INFINITY; self.slowness.len()];
-        times[origin] = 0.0;
         // Times that are not negative sort as their bits do.
-        let mut front = BinaryHeap::from([Reverse((0, origin))]);
+        let mut front = BinaryHeap::new();
+        for (block, time) in starts {
+            times[block] = time;
+            front.push(Reverse((time.to_bits(), block)));
+        }
         while let Some(Reverse((bits, block))) = front.pop() {
             if f32::from_bits(bits) > times[block] {
                 continue;
@@ -180,7 +236,7 @@ impl<'a> Sea<'a> {
                 }
             }
         }
-        times.iter().map(|time| if time.is_finite() { *time } else { 0.0 }).collect()
+        times
     }
 
     /// Where a step ends and how many seconds it takes, unless it jumps over land or an edge.
@@ -225,7 +281,7 @@ mod tests {
         let geometry =
             Geometry { nx: 601, ny: 401, west: 170.0, east: 200.0, south: -10.0, north: 10.0 };
         let terrain = sea(geometry, false, |x, y| (x - 185.0).abs() < 0.2 && y < 5.0);
-        let times = TravelTimes::latest(&terrain, &[[175.0, -5.0], [-170.0, -5.0]]).unwrap();
+        let times = TravelTimes::latest(&terrain, &[], &[[175.0, -5.0], [-170.0, -5.0]]).unwrap();
         assert_along(&terrain, &times, &[[175.0, -5.0], [185.0, 5.0], [195.0, -8.0]]);
         assert_along(&terrain, &times, &[[190.0, -5.0], [185.0, 5.0], [172.0, 9.0]]);
         assert_along(&terrain, &times, &[[175.0, -5.0], [185.0, 5.0], [185.15, -9.0]]);
@@ -233,8 +289,9 @@ mod tests {
         let geometry =
             Geometry { nx: 360, ny: 41, west: 0.0, east: 359.0, south: -20.0, north: 20.0 };
         let terrain = sea(geometry, true, |_, y| y == -10.0);
-        let times = TravelTimes::latest(&terrain, &[[340.0, 0.0]]).unwrap();
+        let times = TravelTimes::latest(&terrain, &[], &[[340.0, 0.0]]).unwrap();
         assert_along(&terrain, &times, &[[340.0, 0.0], [30.0, 12.0]]);
         assert_eq!(times.at([30.0, -15.0]), 0.0);
+        assert_eq!(times.at([30.0, -10.0]), times.at([30.0, -9.0]));
     }
 }

@@ -158,6 +158,7 @@ impl Ensemble {
             let variable = schema.map(name, layers, plane, &texts(meaning, units));
             variables.push((variable, values, needs_all_waves));
         };
+        let is_checked = !is_late.is_empty();
         let meaning = match description.floods {
             true => "greatest height of the sea, or flow depth on land, in any scenario",
             false => "greatest height in any scenario",
@@ -166,9 +167,15 @@ impl Ensemble {
         let meaning = "weighted mean of the scenarios' greatest heights";
         declare("mean_max_height", None, meaning, "m", &maps.means, false);
         let meaning = "weighted share of the scenarios whose greatest height exceeds the threshold";
-        declare("exceedance_probability", thresholds, meaning, "1", &maps.probabilities, false);
+        declare(
+            "exceedance_probability",
+            thresholds,
+            meaning,
+            "1",
+            &maps.probabilities,
+            is_checked,
+        );
         if let Some(periods) = periods {
-            let is_checked = !is_late.is_empty();
             let meaning = "rate of the scenarios whose greatest height exceeds the threshold";
             declare("exceedance_rate", thresholds, meaning, "year-1", &maps.rates, is_checked);
             let meaning = "height that is exceeded once in the return period";
